@@ -1,0 +1,40 @@
+"""Random-search and population optimizers on JAX."""
+
+from rsjax import operators
+from rsjax.api.minimize import maximize, minimize
+from rsjax.api.search import Search
+from rsjax.engine.constraints import Equality, Membership
+from rsjax.engine.functions import host, noisy
+from rsjax.engine.ledger import Status
+from rsjax.engine.result import Result
+from rsjax.methods import *  # noqa: F403
+from rsjax.methods import METHODS
+from rsjax.protocols import Method, UnsupportedSpace
+from rsjax.spaces.convex import Ball, Polytope
+from rsjax.spaces.discrete import Binary, Choice, Integer, Permutation
+from rsjax.spaces.real import Real, around
+
+__all__ = [
+    "METHODS",
+    "Ball",
+    "Binary",
+    "Choice",
+    "Equality",
+    "Integer",
+    "Membership",
+    "Method",
+    "Permutation",
+    "Polytope",
+    "Real",
+    "Result",
+    "Search",
+    "Status",
+    "UnsupportedSpace",
+    "around",
+    "host",
+    "maximize",
+    "minimize",
+    "noisy",
+    "operators",
+]
+__all__ += METHODS

@@ -1,0 +1,1 @@
+"""What users call: it checks the arguments, picks defaults, and calls the engine."""

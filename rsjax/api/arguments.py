@@ -1,0 +1,138 @@
+"""Checking the arguments that `minimize` and `Search` share, and making a plan of them."""
+
+import math
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rsjax.engine.counts import BASE, MOST, Count
+from rsjax.engine.plan import Plan
+from rsjax.methods import METHODS, Auto
+from rsjax.protocols import Method, Task, UnsupportedSpace
+from rsjax.settings import whole_number
+from rsjax.spaces.base import is_traced, round_inward
+from rsjax.spaces.domain import Domain
+
+EVALS_PER_DIMENSION = 10_000
+
+
+def float_type(dtype: Any, default: Any) -> np.dtype:
+    chosen = np.dtype(default if dtype is None else dtype)
+    if chosen not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64; got {chosen}.")
+    return chosen
+
+
+def require_x64(dtype: np.dtype, where: str) -> None:
+    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise ValueError(
+            f"dtype={dtype} {where} needs JAX's own 64-bit mode:"
+            ' call jax.config.update("jax_enable_x64", True) first.'
+        )
+
+
+def count_argument(value: Any, name: str, most: int) -> int:
+    if is_traced(value):
+        raise TypeError(f"{name} must be a plain number: under jit, make it a static argument.")
+    count = whole_number(np.asarray(value)[()] if hasattr(value, "shape") else value, name, 1)
+    if count > most:
+        raise ValueError(f"{name} can be at most {most:,}; got {count:,}.")
+    return count
+
+
+def horizon_of(max_evals: Any, domain: Domain) -> int:
+    """`max_evals`, or the default budget."""
+    if max_evals is None:
+        return EVALS_PER_DIMENSION * domain.dim
+    return count_argument(max_evals, "max_evals", MOST)
+
+
+def value_type(returned: Any, dtype: np.dtype) -> np.dtype:
+    """The type that holds an objective's values: integers stay integers."""
+    if jnp.issubdtype(returned, np.floating):
+        return np.dtype(jnp.promote_types(returned, dtype))
+    return np.dtype(returned) if np.dtype(returned).itemsize >= 4 else np.dtype(np.int32)
+
+
+def make_plan(
+    method: Any, task: Task, guesses: Any, target: Any, patience: Any, **fields: Any
+) -> Plan:
+    """A plan with a budget of `task.horizon`. `fields` are further fields of `Plan`."""
+    dtype = task.domain.dtype
+    plan = Plan(
+        method=jax.tree.map(lambda leaf: _cast(leaf, dtype), _prepare(method, task)),
+        domain=task.domain,
+        budget=Count.of(task.horizon),
+        horizon=np.asarray(task.horizon, dtype),
+        guesses=None if guesses is None else guesses.astype(dtype),
+        **fields,
+    )
+    if patience is not None:
+        patience = np.asarray(count_argument(patience, "patience", BASE), np.int32)
+    return plan.evolve(patience=patience, target=None if target is None else _target(target, plan))
+
+
+def _prepare(method: Any, task: Task) -> Method:
+    chosen = _method_object(method)
+    name, kinds = type(chosen).__name__, task.domain.kinds
+    if not kinds <= chosen.kinds:
+        able = ", ".join(other for other, cls in METHODS.items() if kinds <= cls().kinds)
+        raise UnsupportedSpace(
+            f"{name} cannot search {' or '.join(sorted(kinds - chosen.kinds))} variables."
+            f" These methods can search this space: {able}."
+        )
+    prepared = chosen.prepare(task)
+    size = prepared.batch_size
+    if task.horizon < size:
+        raise ValueError(
+            f"max_evals leaves {task.horizon} evaluations for the search, but {name} needs {size}"
+            " for its first step. Raise max_evals, or lower pop_size."
+        )
+    if task.n_guesses > size:
+        raise ValueError(f"x0 holds {task.n_guesses} guesses, but {name} starts from {size}.")
+    if prepared.needs_gradient and not task.has_gradient():
+        raise ValueError(
+            f"{name} needs gradients, so it takes an objective that JAX can differentiate,"
+            " through rs.minimize and without rs.host."
+        )
+    return prepared
+
+
+def _method_object(method: Any) -> Method:
+    if method is None:
+        return Auto()
+    if isinstance(method, Method):
+        return method
+    if isinstance(method, type) and issubclass(method, Method):
+        return method()
+    if not isinstance(method, str):
+        raise TypeError(f"method must be a method such as rs.DE(), or its name; got {method!r}.")
+    for name, cls in METHODS.items():
+        if name.lower() == method.lower():
+            return cls()
+    raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}.")
+
+
+def _cast(leaf: Any, dtype: np.dtype) -> Any:
+    array = leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
+    return array.astype(dtype) if jnp.issubdtype(array.dtype, np.floating) else array
+
+
+def _target(target: Any, plan: Plan) -> Any:
+    """The target in the values' own type, rounded so that meeting it means meeting the original."""
+    dtype = plan.value_dtype
+    if is_traced(target) and target.ndim == 0:
+        if dtype.kind != "f":
+            target = jnp.ceil(target) if plan.maximize else jnp.floor(target)
+        return plan.orient(target.astype(dtype))
+    number = np.asarray(target).item() if np.size(target) == 1 else None
+    if not isinstance(number, numbers.Real) or math.isnan(number):
+        raise ValueError(f"target must be one number; got {target!r}.")
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return round_inward(-np.inf, np.float64(plan.orient(number)), dtype)[1]
+    held = max(min(number, np.iinfo(dtype).max), np.iinfo(dtype).min)
+    return plan.orient(np.asarray(math.ceil(held) if plan.maximize else math.floor(held), dtype))

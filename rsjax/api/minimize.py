@@ -1,0 +1,204 @@
+"""`minimize` and `maximize`."""
+
+import contextlib
+import math
+import numbers
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from rsjax.api import arguments
+from rsjax.engine import recheck
+from rsjax.engine.constraints import parse_constraints
+from rsjax.engine.counts import MOST, Count
+from rsjax.engine.functions import require_callable
+from rsjax.engine.objective import Objective, Programs, Tracer
+from rsjax.engine.plan import Plan
+from rsjax.engine.result import Result
+from rsjax.engine.solve import solve
+from rsjax.engine.tracing import inside_transformation
+from rsjax.protocols import Method, Task
+from rsjax.randomness import fresh_seed, seed_words
+from rsjax.spaces.base import namespace
+from rsjax.spaces.layout import Layout
+
+_DOC = """Find the point of `space` where `fun` is {extreme}.
+
+    Args:
+        fun: `fun(x, *args, *batch_item)` gives one number for one point. Write it with JAX, or
+            wrap it in `rs.host`. A problem from `rs.problems` brings its own space.
+        space: A space such as `rs.Real(-5, 5, shape=10)`, a list of `(low, high)` pairs, SciPy's
+            `Bounds`, or a dict or tuple of these.
+        method: A method object, or its name in `rs.METHODS`. Default: `rs.Auto()`.
+        chains: Independent runs for each problem.
+        max_evals: Evaluations for each chain, never exceeded. Without it or `max_time`, 10,000
+            for each coordinate.
+        max_time: Wall-clock seconds from the call, compilation included. One step always runs.
+        target: Stop a chain once it has a feasible value this {good}.
+        patience: Stop a chain after this many evaluations without improvement.
+        seed: An integer or a JAX key. None draws a fresh one, and records it in the result.
+        args: Further arguments of `fun` and the constraints.
+        batch_args: Arguments with a leading axis. Each row is a problem of its own.
+        constraints: One or a list of: a function that is <= 0 where it is met, `rs.Equality`,
+            `rs.Membership`, SciPy's `LinearConstraint` and `NonlinearConstraint`.
+        x0: A guess, or several. Every chain evaluates them in its first step.
+        dtype: float32 or float64, for this call only. Default: JAX's own float type, and float64
+            when anything runs on the host.
+        history: Record each chain's best value over time, in at most 256 samples.
+
+    It also works inside `jax.jit` and `jax.vmap`, without `max_time` and `rs.host`.
+    """
+
+
+def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
+    def optimize(
+        fun: Callable[..., Any],
+        space: Any = None,
+        method: Method | str | None = None,
+        *,
+        chains: int = 1,
+        max_evals: int | None = None,
+        max_time: float | None = None,
+        target: float | None = None,
+        patience: int | None = None,
+        seed: Any = None,
+        args: Any = (),
+        batch_args: Any = (),
+        constraints: Any = None,
+        x0: Any = None,
+        dtype: Any = None,
+        history: bool = False,
+    ) -> Result:
+        deadline = _deadline(max_time)
+        require_callable(fun, "fun")
+        layout = Layout(_space_of(fun, space))
+        batch_args, rows = _batch(batch_args)
+        own = parse_constraints(getattr(fun, "constraints", None) if hasattr(fun, "space") else None)
+        objective = Objective(fun, own + parse_constraints(constraints), _tuple(args), batch_args)
+        if objective.noisy and target is not None:
+            raise ValueError("A noisy objective cannot take a target: one lucky draw would meet it.")
+        seed = fresh_seed() if seed is None else seed
+        words = seed_words(seed)
+        guesses = None if x0 is None else layout.encode(x0)
+        float_type = _float_type(dtype, objective)
+        with jax.enable_x64(True) if float_type == np.float64 else contextlib.nullcontext():
+            plan, programs, spare = _plan(
+                objective, layout, method, float_type, guesses, target, patience,
+                max_evals=max_evals,
+                timed=max_time is not None,
+                chains=arguments.count_argument(chains, "chains", (2**31 - 1) // rows),
+                rows=rows,
+                maximize=maximize,
+                history=bool(history),
+            )  # fmt: skip
+            return solve(plan, programs, objective, layout, seed, words, deadline, spare)
+
+    optimize.__name__ = optimize.__qualname__ = name
+    words = ("highest", "high or higher") if maximize else ("lowest", "low or lower")
+    optimize.__doc__ = _DOC.format(extreme=words[0], good=words[1])
+    return optimize
+
+
+minimize = _optimizer("minimize", maximize=False)
+maximize = _optimizer("maximize", maximize=True)
+
+
+def _plan(
+    objective: Objective,
+    layout: Layout,
+    method: Any,
+    dtype: np.dtype,
+    guesses: Any,
+    target: Any,
+    patience: Any,
+    *,
+    max_evals: Any,
+    timed: bool,
+    **fields: Any,
+) -> tuple[Plan, Programs, int]:
+    """The plan, the traced functions, and the evaluations kept back to recheck a noisy result."""
+    domain = layout.domain(dtype)
+    horizon = arguments.horizon_of(max_evals, domain)
+    if objective.noisy and horizon < recheck.LEAST_BUDGET:
+        raise ValueError(f"A noisy objective needs max_evals >= {recheck.LEAST_BUDGET}.")
+    spare = recheck.reserve(horizon) if objective.noisy else 0
+    tracer = Tracer(objective, layout, domain)
+    programs = tracer.programs()
+    task = Task(
+        domain,
+        horizon - spare,
+        n_guesses=0 if guesses is None else len(guesses),
+        constrained=bool(objective.constraints),
+        noisy=objective.noisy,
+        has_gradient=lambda: tracer.gradient is not None,
+    )
+    returned = dtype if programs.value is None or objective.noisy else programs.value.output.dtype
+    # A host constraint counts as one value until its first call tells more.
+    on_host = len(objective.constraints) - len(programs.constraints)
+    plan = arguments.make_plan(
+        method, task, guesses, target, patience,
+        value_dtype=arguments.value_type(returned, dtype),
+        n_constraints=on_host + sum(program.output.size for program in programs.constraints),
+        many_evals=inside_transformation() and horizon * fields["chains"] >= 2**31,
+        **fields,
+    )  # fmt: skip
+    if timed and max_evals is None:
+        plan = plan.evolve(budget=Count.of(MOST))
+    if plan.method.needs_gradient:
+        programs = programs.evolve(gradient=tracer.gradient)
+    return plan, programs, spare
+
+
+def _deadline(max_time: Any) -> float:
+    if max_time is None:
+        return math.inf
+    if inside_transformation():
+        raise ValueError("max_time needs the host, so not inside jit or vmap: use max_evals.")
+    if not (isinstance(max_time, numbers.Real) and 0 < float(max_time) < math.inf):
+        raise ValueError(f"max_time must be a finite number of seconds above 0; got {max_time!r}.")
+    return time.monotonic() + float(max_time)
+
+
+def _space_of(fun: Any, space: Any) -> Any:
+    space = getattr(fun, "space", None) if space is None else space
+    if space is None:
+        raise TypeError("A space is needed, such as [(low, high)] * dim or rs.Real(low, high).")
+    return space
+
+
+def _float_type(dtype: Any, objective: Objective) -> np.dtype:
+    default = np.float64 if objective.uses_host else jax.dtypes.canonicalize_dtype(float)
+    chosen = arguments.float_type(dtype, default)
+    if inside_transformation():
+        if objective.uses_host:
+            raise ValueError("rs.host functions cannot run inside jit or vmap.")
+        arguments.require_x64(chosen, "inside jit or vmap")
+    return chosen
+
+
+def _tuple(args: Any) -> tuple[Any, ...]:
+    return args if type(args) is tuple else (args,)
+
+
+def _batch(batch_args: Any) -> tuple[tuple[Any, ...], int]:
+    """The batched arguments as arrays, and their number of rows. A list is one array."""
+
+    def as_array(data: Any) -> Any:
+        try:
+            return data if isinstance(data, jax.Array) else namespace(data).asarray(data)
+        except ValueError:
+            raise ValueError("batch_args must have rows of equal shape: pad them.") from None
+
+    given = () if batch_args is None else _tuple(batch_args)
+    batch = jax.tree.map(as_array, given, is_leaf=lambda data: isinstance(data, list))
+    shapes = [array.shape for array in jax.tree.leaves(batch)]
+    lengths = {shape[0] if shape else 0 for shape in shapes}
+    if len(lengths) > 1 or 0 in lengths:
+        raise ValueError(
+            "batch_args must be arrays with the same number of rows, one for each problem;"
+            f" got shapes {shapes}. Pass shared data in args."
+        )
+    return batch, max(lengths, default=1)

@@ -1,0 +1,1 @@
+"""Evaluation, counting, stopping and results, once for every method."""

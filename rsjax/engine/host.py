@@ -1,0 +1,234 @@
+"""Driving a run whose objective or constraints are ordinary Python."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rsjax.engine import step
+from rsjax.engine.compiling import compiled
+from rsjax.engine.constraints import Constraint
+from rsjax.engine.drivers import Driver
+from rsjax.engine.functions import Host
+from rsjax.engine.objective import Objective, Programs, flat_numbers, one_number
+from rsjax.engine.plan import Plan
+from rsjax.engine.step import Outcome, Run
+from rsjax.spaces.layout import Layout
+
+
+class Request(NamedTuple):
+    """The pending points, and what traced functions say of them. Axes: (lanes, points)."""
+
+    raw: list[Any]
+    active: Any
+    words: Any
+    running: Any
+    traced: Outcome
+
+
+class Call(NamedTuple):
+    """One call of a host function: for one point, or for a run of them in rows."""
+
+    points: slice  # among the active ones
+    arguments: tuple[Any, ...]
+
+
+def _request(plan: Plan, programs: Programs, run: Run) -> Request:
+    proposal = run.chains.proposal
+    return Request(
+        plan.domain.decode(proposal.points),
+        proposal.active,
+        step.objective_words(plan, run),
+        run.running,
+        programs.evaluate(plan, run),
+    )
+
+
+_first_request = compiled(_request)
+
+
+@compiled
+def _answer(plan: Plan, programs: Programs, run: Run, outcome: Outcome, done: Any) -> Any:
+    proposal = run.chains.proposal._replace(active=done)
+    run = step.tell(plan, run._replace(chains=run.chains._replace(proposal=proposal)), outcome)
+    return run, _request(plan, programs, run)
+
+
+class HostDriver(Driver):
+    """Takes the same steps as the compiled loop, one at a time, calling Python in between."""
+
+    def __init__(
+        self, plan: Plan, programs: Programs, run: Run, objective: Objective, layout: Layout
+    ) -> None:
+        super().__init__(plan, programs, run)
+        self._objective, self._layout = objective, layout
+
+    def drive(self, deadline: float = math.inf) -> None:
+        self._deadline = deadline
+        request = _first_request(self.plan, self.programs, self.run)
+        while request.running:
+            request = self._serve(jax.tree.map(np.asarray, request))
+            if time.monotonic() >= deadline:
+                return
+
+    def _serve(self, request: Request) -> Request:
+        """Evaluate and enter one batch. What was evaluated is entered even if a call raises."""
+        active, fun = np.nonzero(request.active), self._objective.fun
+        excess = self._excess(request, active)
+        values, done = request.traced.values, request.active
+        try:
+            if isinstance(fun, Host):
+                found, called = np.full(len(active[0]), np.nan), np.zeros(len(active[0]), bool)
+                try:
+                    calls = self._calls(fun, request, active, True, self._objective.noisy)
+                    for points, result in _execute(fun, calls, called, self._deadline):
+                        found[points] = _values(result, fun, points)
+                finally:
+                    values, done = _spread(found, active, done), _spread(called, active, done)
+        finally:
+            outcome = Outcome(values, excess, request.traced.gradient)
+            self.run, following = _answer(self.plan, self.programs, self.run, outcome, done)
+        return following
+
+    def _excess(self, request: Request, active: Any) -> np.ndarray | None:
+        """Every constraint's misses, in the order given."""
+        columns, taken = [], 0
+        programs = iter(self.programs.constraints)
+        for constraint in self._objective.constraints:
+            if isinstance(constraint.fun, Host):
+                misses = self._host_excess(constraint, constraint.fun, request, active)
+                columns.append(_spread(misses, active, request.active))
+            else:
+                assert request.traced.excess is not None
+                count = next(programs).output.size
+                columns.append(np.asarray(request.traced.excess[..., taken : taken + count]))
+                taken += count
+        if not columns:
+            return None
+        excess = np.concatenate(columns, axis=-1)
+        if excess.shape[-1] != self.plan.n_constraints:
+            self._learn_constraint_count(excess.shape[-1])
+        return excess
+
+    def _host_excess(
+        self, constraint: Constraint, fun: Host, request: Request, active: Any
+    ) -> np.ndarray:
+        calls = self._calls(fun, request, active, constraint.takes_args, noisy=False)
+        blocks = [
+            _rows(result, constraint.name, points)
+            if fun.vectorized
+            else flat_numbers(result, constraint.name, np)[None]
+            for points, result in _execute(fun, calls, np.zeros(len(active[0]), bool), math.inf)
+        ]
+        if len({block.shape[1] for block in blocks}) > 1:
+            raise ValueError(f"{constraint.name} must return the same number of values each time.")
+        return constraint.excess(np.concatenate(blocks), np)
+
+    def _learn_constraint_count(self, count: int) -> None:
+        """How many values a host constraint returns is known only after its first call."""
+        if self.run.step > 0:
+            raise ValueError("A constraint must return the same number of values each time.")
+        chains = self.run.chains
+        assert chains.relaxation is not None
+        units = jnp.zeros((self.plan.lanes, count), self.plan.domain.dtype)
+        chains = chains._replace(
+            relaxation=chains.relaxation._replace(units=units),
+            ledger=chains.ledger._replace(excess=units + np.inf),
+        )
+        self.plan, self.run = self.plan.evolve(n_constraints=count), self.run._replace(chains=chains)
+
+    def _calls(
+        self, fun: Host, request: Request, active: Any, with_data: bool, noisy: bool
+    ) -> Iterator[Call]:
+        # Indexing copies, so a function that writes to its point harms nothing.
+        variables = self._layout.values([array[active] for array in request.raw])
+        problems, words = active[0] // self.plan.chains, request.words[active]
+        batch_args, build = self._objective.batch_args, self._layout.build
+        edges = np.searchsorted(problems, np.arange(self.plan.rows + 1)).tolist()
+        for row in np.unique(problems).tolist():
+            data = ()
+            if with_data:
+                data = self._objective.args + jax.tree.map(lambda x, row=row: x[row], batch_args)
+            for points in _split(edges[row], edges[row + 1], fun):
+                at = points if fun.vectorized else points.start
+                rng = (np.random.default_rng(words[points.start]),) if noisy else ()
+                yield Call(points, (build([x[at] for x in variables]), *rng, *data))
+
+
+def _split(start: int, stop: int, fun: Host) -> Iterator[slice]:
+    size = 1
+    if fun.vectorized:
+        size = math.ceil((stop - start) / (1 if fun.executor is None else os.cpu_count() or 1))
+    return (slice(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def _execute(
+    fun: Host, calls: Iterator[Call], called: np.ndarray, deadline: float
+) -> Iterator[tuple[slice, Any]]:
+    """Make the calls, marking each in `called`. None but the first starts past the deadline."""
+    if fun.executor is not None:
+        yield from _execute_in_parallel(fun.fun, fun.executor, calls, called, deadline)
+        return
+    for points, arguments in calls:
+        called[points] = True
+        yield points, fun.fun(*arguments)
+        if time.monotonic() >= deadline:
+            return
+
+
+def _execute_in_parallel(
+    fun: Callable[..., Any],
+    executor: futures.Executor,
+    calls: Iterator[Call],
+    called: np.ndarray,
+    deadline: float,
+) -> Iterator[tuple[slice, Any]]:
+    jobs = [(points, executor.submit(fun, *arguments)) for points, arguments in calls]
+    failure: BaseException | None = None
+    try:
+        timeout = None if deadline == math.inf else max(deadline - time.monotonic(), 0)
+        futures.wait([job for _, job in jobs], timeout, futures.FIRST_EXCEPTION)
+    except KeyboardInterrupt as interrupt:
+        failure = interrupt
+    started = jobs[:1] + [(points, job) for points, job in jobs[1:] if not job.cancel()]
+    if failure is not None:
+        started = [(points, job) for points, job in started if job.done()]
+    for points, job in started:
+        called[points] = True
+        if job.exception() is None:
+            yield points, job.result()
+        failure = failure or job.exception()
+    if failure is not None:
+        raise failure
+
+
+def _values(result: Any, fun: Host, points: slice) -> Any:
+    if not fun.vectorized:
+        return result if isinstance(result, float) else one_number(result, np)
+    values = _rows(result, "The objective", points)
+    if values.shape[1] != 1:
+        raise ValueError(f"The objective must return one number a point; got {values.shape[1]}.")
+    return values[:, 0]
+
+
+def _rows(result: Any, name: str, points: slice) -> np.ndarray:
+    count = points.stop - points.start
+    if np.shape(result)[:1] != (count,):
+        raise ValueError(
+            f"{name} is vectorized, so it must return one row for each of its {count} points;"
+            f" got shape {np.shape(result)}."
+        )
+    return flat_numbers(np.asarray(result), name, np).reshape(count, -1)
+
+
+def _spread(compact: np.ndarray, active: Any, like: np.ndarray) -> np.ndarray:
+    """Rows for the active points, placed among zeros for all."""
+    full = np.zeros(like.shape + compact.shape[1:], compact.dtype)
+    full[active] = compact
+    return full

@@ -1,0 +1,126 @@
+"""One chain's books: its counts, its best point, and whether it has stopped."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rsjax.engine.counts import BASE, Count
+from rsjax.engine.plan import Plan
+from rsjax.operators.ranking import best_index, rows
+from rsjax.protocols import GRADIENT_COST, Proposal, Rule, Scores
+
+
+class Status(enum.IntEnum):
+    """Why a chain stopped. Results hold these as integer arrays."""
+
+    RUNNING = 0
+    MAX_EVALS = 1
+    TARGET = 2
+    PATIENCE = 3
+    CONVERGED = 4
+    MAX_TIME = 5
+    INTERRUPTED = 6
+
+
+class Ledger(NamedTuple):
+    status: Array
+    nfev: Count
+    n_invalid: Count
+    point: Array  # the best so far, encoded
+    best: Scores
+    excess: Array | None  # the best point's miss of each constraint
+    stale: Array | None  # evaluations since the best improved
+    past_target: Array | None  # evaluations of the last batch that came after the hit
+
+    @staticmethod
+    def blank(plan: Plan, point: Array, worst: Scores) -> Ledger:
+        zero = jnp.zeros((), np.int32)
+        return Ledger(
+            status=zero,
+            nfev=Count(zero, zero),
+            n_invalid=Count(zero, zero),
+            point=point,
+            best=worst,
+            excess=jnp.full(plan.n_constraints, np.inf, point.dtype) if plan.n_constraints else None,
+            stale=None if plan.patience is None else zero,
+            past_target=None if plan.target is None else zero,
+        )
+
+    def admit(self, plan: Plan, proposal: Proposal) -> Proposal:
+        """The proposal with an explicit mask, cut to what the chain may still spend."""
+        left = jnp.where(self.status == Status.RUNNING, self.nfev.short_of(plan.budget), 0)
+        if proposal.active is None:
+            active = jnp.arange(len(proposal.points)) < left
+        else:
+            active = proposal.active & (jnp.cumsum(proposal.active) <= left)
+        if not plan.method.needs_gradient:
+            return Proposal(proposal.points, active)
+        wanted = True if proposal.gradient is None else proposal.gradient
+        affordable = active[0] & (_count(active) + GRADIENT_COST <= left)
+        return Proposal(proposal.points, active, wanted & affordable)
+
+    def record(
+        self, plan: Plan, proposal: Proposal, scores: Scores, excess: Array | None
+    ) -> Ledger:
+        """Enter an evaluated batch. The best point is judged with no slack."""
+        active = proposal.active
+        assert active is not None
+        spent = _count(active)
+        if proposal.gradient is not None:
+            spent += jnp.where(proposal.gradient, np.int32(GRADIENT_COST), 0)
+        index = best_index(scores, Rule())
+        leader = Scores(*(None if field is None else rows(field, index) for field in scores))
+        improved = Rule().better(leader, self.best)
+
+        def after(position: Array) -> Array:
+            return spent - _count(active & (jnp.arange(len(active)) <= position))
+
+        ledger = self._replace(
+            nfev=self.nfev.plus(spent),
+            n_invalid=self.n_invalid.plus(_count(active & ~scores.valid)),
+            point=jnp.where(improved, rows(proposal.points, index), self.point),
+            best=leader.where(improved, self.best),
+        )
+        if excess is not None and self.excess is not None:
+            ledger = ledger._replace(excess=jnp.where(improved, rows(excess, index), self.excess))
+        if self.stale is not None:
+            stale = jnp.where(improved, after(index), jnp.minimum(self.stale + spent, BASE))
+            ledger = ledger._replace(stale=stale)
+        if self.past_target is not None:
+            hits = meets_target(plan, scores)
+            past = jnp.where(hits.any(), after(jnp.argmax(hits)), self.past_target)
+            ledger = ledger._replace(past_target=past)
+        return ledger
+
+    def review(self, plan: Plan, converged: Array | None, rule: Rule) -> Ledger:
+        """Stop the chain if a limit says so. Later reasons in the list outrank earlier ones."""
+        reasons = [(Status.MAX_EVALS, self.nfev.short_of(plan.budget) <= 0)]
+        if self.stale is not None:
+            # While constraints are relaxed, the search is not yet aiming at a feasible best.
+            reasons.append((Status.PATIENCE, (self.stale >= plan.patience) & (rule.slack == 0)))
+        if converged is not None:
+            reasons.append((Status.CONVERGED, converged))
+        if plan.target is not None:
+            reasons.append((Status.TARGET, meets_target(plan, self.best)))
+        status = self.status
+        for reason, holds in reasons:
+            status = jnp.where(holds & (self.status == Status.RUNNING), np.int32(reason), status)
+        return self._replace(status=status)
+
+
+def is_feasible(scores: Scores) -> Any:
+    """Whether each score is of a valid point that meets every constraint."""
+    return scores.valid if scores.violation is None else scores.violation == 0
+
+
+def meets_target(plan: Plan, scores: Scores) -> Any:
+    return is_feasible(scores) & (scores.value <= plan.target)
+
+
+def _count(mask: Array) -> Array:
+    return mask.sum(dtype=np.int32)

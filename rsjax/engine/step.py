@@ -1,0 +1,145 @@
+"""The state of a run, and the one step that every driver takes.
+
+The state always holds the next proposal and the noise for the one after. Carrying both from step to
+step makes XLA compute each once; inside one step it would recompute them in every kernel that
+reads them, and the point that is stored could differ by a rounding from the one evaluated.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rsjax.engine.history import Trail
+from rsjax.engine.ledger import Ledger, Status
+from rsjax.engine.plan import Plan
+from rsjax.engine.relaxation import Relaxation
+from rsjax.protocols import Context, Proposal, Rule, Scores, worst_value
+from rsjax.randomness import Stream, philox
+
+# Each use of randomness has a key of its own.
+_START, _METHOD, _OBJECTIVE = range(3)
+
+
+class Chain(NamedTuple):
+    place: Array  # (2,): the problem's row and the chain's index, which name its random stream
+    proposal: Proposal
+    state: Any
+    noise: Any
+    ledger: Ledger
+    relaxation: Relaxation | None
+
+
+class Run(NamedTuple):
+    keys: Array  # (uses, 2)
+    step: Array
+    chains: Chain  # with a leading axis of lanes
+    trail: Trail | None
+
+    @property
+    def running(self) -> Array:
+        return jnp.any(self.chains.ledger.status == Status.RUNNING)
+
+
+class Outcome(NamedTuple):
+    """The evaluation of a proposal. Inactive points may hold anything."""
+
+    values: Array  # (lanes, points)
+    excess: Array | None = None  # (lanes, points, constraints)
+    gradient: Array | None = None  # (lanes, dim)
+
+
+def begin(plan: Plan, seed: Array, points: Array | None = None) -> Run:
+    """The state before any evaluation. `points` replaces each lane's uniform first batch."""
+    zero = np.uint32(0)
+    uses = jnp.arange(3, dtype=np.uint32)
+    keys = jnp.stack(philox(seed, (uses, zero, zero * uses, zero), rounds=10)[:2], axis=1)
+    places = jnp.stack(divmod(jnp.arange(plan.lanes, dtype=np.uint32), plan.chains), axis=1)
+    chains = jax.vmap(lambda *lane: _begin_chain(plan, keys, *lane))(places, points)
+    trail = Trail.blank(chains.ledger) if plan.history else None
+    return Run(keys, jnp.zeros((), np.uint32), chains, trail)
+
+
+def tell(plan: Plan, run: Run, outcome: Outcome) -> Run:
+    """Enter the outcome of the pending proposals, and make the next ones."""
+    chains = jax.vmap(lambda *lane: _step_chain(plan, run, *lane))(run.chains, outcome)
+    trail = None if run.trail is None else run.trail.record(chains.ledger, run.step)
+    return Run(run.keys, run.step + 1, chains, trail)
+
+
+def objective_words(plan: Plan, run: Run) -> Array:
+    """Two fresh words for each pending point, for a noisy objective."""
+
+    def draw(place: Array) -> Array:
+        rng = Stream(run.keys[_OBJECTIVE], run.step, place, plan.domain.dtype)
+        return rng.bits((plan.method.batch_size, 2))
+
+    return jax.vmap(draw)(run.chains.place)
+
+
+def _begin_chain(plan: Plan, keys: Array, place: Array, points: Array | None) -> Chain:
+    domain, dtype = plan.domain, plan.domain.dtype
+    if points is None:
+        points = domain.sample(Stream(keys[_START], 0, place, dtype), plan.method.batch_size)
+    ctx = _context(plan, Rule(), jnp.zeros((), dtype), jnp.zeros((), np.uint32))
+    if plan.guesses is not None:
+        points = points.at[: len(plan.guesses)].set(domain.project(plan.guesses))
+        ctx = ctx._replace(n_guesses=len(plan.guesses))
+    proposal, state = plan.method.start(points, ctx)
+    ledger = Ledger.blank(plan, proposal.points[0], ctx.worst)
+    relaxation = None
+    if plan.n_constraints:
+        relaxation = Relaxation(jnp.zeros(plan.n_constraints, dtype), jnp.zeros((), dtype))
+    noise = plan.method.draw(Stream(keys[_METHOD], 0, place, dtype), domain)
+    chain = Chain(place, ledger.admit(plan, proposal), state, noise, ledger, relaxation)
+    # A weakly typed leaf would change type in the first step, and so compile the loop twice.
+    return jax.tree.map(lambda leaf: _strong(leaf, dtype), chain)
+
+
+def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome) -> Chain:
+    method, dtype = plan.method, plan.domain.dtype
+    scores, excess, relaxation = _score(plan, run.step, chain, outcome)
+    ledger = chain.ledger.record(plan, chain.proposal, scores, excess)
+    progress = jnp.minimum(ledger.nfev.astype(dtype) / plan.horizon, 1)
+    rule = Rule() if relaxation is None else Rule(relaxation.slack(progress))
+    ctx = _context(plan, rule, progress, run.step + 1)
+    gradient = None
+    if outcome.gradient is not None:
+        usable = chain.proposal.gradient & scores.valid[0] & jnp.isfinite(outcome.gradient)
+        gradient = jnp.where(usable, -outcome.gradient if plan.maximize else outcome.gradient, np.inf)
+    state = method.update(chain.state, chain.proposal.points, scores, ctx._replace(gradient=gradient))
+    ledger = ledger.review(plan, method.converged(state), rule)
+    proposal, state = method.generate(state, chain.noise, ctx)
+    noise = method.draw(Stream(run.keys[_METHOD], run.step + 1, chain.place, dtype), plan.domain)
+    new = Chain(chain.place, ledger.admit(plan, proposal), state, noise, ledger, relaxation)
+    return jax.tree.map(lambda leaf: _strong(leaf, dtype), new)
+
+
+def _score(
+    plan: Plan, step: Array, chain: Chain, outcome: Outcome
+) -> tuple[Scores, Array | None, Relaxation | None]:
+    values = plan.orient(outcome.values.astype(plan.value_dtype))
+    usable = chain.proposal.active & jnp.isfinite(values)
+    if outcome.excess is None or chain.relaxation is None:
+        return Scores(values).or_worst(usable), None, None
+    excess = outcome.excess.astype(plan.domain.dtype)
+    usable &= ~jnp.isnan(excess).any(axis=1)
+    relaxation, violation = chain.relaxation.observe(excess, usable, step)
+    return Scores(values, violation).or_worst(usable), excess, relaxation
+
+
+def _context(plan: Plan, rule: Rule, progress: Array, step: Array) -> Context:
+    violation = jnp.asarray(np.inf, plan.domain.dtype) if plan.n_constraints else None
+    worst = Scores(jnp.asarray(worst_value(plan.value_dtype)), violation)
+    return Context(plan.domain, rule, worst, progress, step)
+
+
+def _strong(leaf: Any, dtype: np.dtype) -> Array:
+    leaf = jnp.asarray(leaf)
+    if not getattr(leaf, "weak_type", False):
+        return leaf
+    return leaf.astype(dtype if jnp.issubdtype(leaf.dtype, np.floating) else np.int32)

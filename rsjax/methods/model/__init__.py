@@ -1,0 +1,1 @@
+"""Methods that refit a sampling distribution."""

@@ -1,0 +1,51 @@
+"""Random indices and masks."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rsjax.operators.ranking import rows
+from rsjax.randomness import Stream
+
+
+def distinct_others(rng: Stream, size: int, count: int, among: Array | int | None = None) -> Array:
+    """For each of `size` members, `count` different other members, as (count, size).
+
+    Each draw is among those left, and is then shifted past the ones taken: no shuffle needed.
+    """
+    among = size if among is None else among
+    taken, picks = [jnp.arange(size, dtype=np.int32)], []
+    for done in range(count):
+        pick = rng.integers(among - 1 - done, size)
+        for index in taken:
+            pick += pick >= index
+        picks.append(pick)
+        for place, index in enumerate(taken):  # Keep `taken` ascending.
+            taken[place], pick = jnp.minimum(index, pick), jnp.maximum(index, pick)
+        taken.append(pick)
+    return jnp.stack(picks)
+
+
+def weighted_indices(weights: Array, uniforms: Array) -> Array:
+    """One index for each uniform, with chances proportional to `weights`."""
+    totals = jnp.cumsum(weights)
+    method = "compare_all" if len(weights) <= 128 else "scan_unrolled"
+    index = jnp.searchsorted(totals, uniforms * totals[-1], method=method)
+    # Rounding in the running total must never pick a member of no weight.
+    index = jnp.minimum(index, len(weights) - 1)
+    return jnp.where(rows(weights, index) > 0, index, jnp.argmax(weights)).astype(np.int32)
+
+
+def binomial_mask(rng: Stream, size: int, dim: int, rate: Any) -> Array:
+    """(size, dim) flags, each true at `rate`, with one in each row always true."""
+    forced = rng.integers(dim, (size, 1)) == jnp.arange(dim)
+    return forced | rng.bernoulli(rate, (size, dim))
+
+
+def exponential_mask(rng: Stream, size: int, dim: int, rate: Any) -> Array:
+    """In each row, one cyclic run of true flags that goes on with chance `rate` at each step."""
+    offset = jnp.arange(dim) - rng.integers(dim, (size, 1))
+    offset = jnp.where(offset < 0, offset + dim, offset).astype(rng.dtype)
+    return (offset == 0) | (offset * jnp.log(rate) > jnp.log(rng.uniform((size, 1))))

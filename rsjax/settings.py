@@ -1,0 +1,123 @@
+"""The base of every method, operator and space: a frozen dataclass that is also a pytree."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any, Self, dataclass_transform
+
+import jax
+import numpy as np
+
+
+@dataclass_transform(frozen_default=True)
+class Settings:
+    """Subclasses become frozen dataclasses and pytrees.
+
+    Floats, arrays and nested settings are leaves, so a new value compiles nothing. Integers,
+    strings, None and functions are static. Override `check` to validate the fields: it runs in
+    the constructor, and never on the placeholders that JAX passes through a pytree.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        jax.tree_util.register_pytree_node(cls, _flatten, lambda *parts: _unflatten(cls, *parts))
+
+    def __post_init__(self) -> None:
+        self.check()
+        self._sort_fields()
+
+    def check(self) -> None:
+        """Raise `ValueError` for a bad setting."""
+
+    def evolve(self, **changes: Any) -> Self:
+        """A copy with some fields changed, without checking them."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **changes)
+        copy._sort_fields()
+        return copy
+
+    def check_number(
+        self, name: str, low: float = -math.inf, high: float = math.inf, *, above: bool = False
+    ) -> None:
+        """Require a finite number in [low, high], or (low, high] with `above`; keep it as float."""
+        self._set(name, self._number(name, getattr(self, name), low, high, above))
+
+    def check_range(self, name: str, low: float, high: float) -> None:
+        """Require a number in [low, high], or an ascending pair of them."""
+        value = getattr(self, name)
+        if not isinstance(value, tuple | list):
+            return self.check_number(name, low, high)
+        pair = tuple(self._number(name, end, low, high, above=False) for end in value)
+        if len(pair) != 2 or (all(type(end) is float for end in pair) and pair[0] > pair[1]):
+            raise ValueError(
+                f"{type(self).__name__} needs a number or a pair (low, high) as {name};"
+                f" got {value!r}."
+            )
+        self._set(name, pair)
+
+    def _number(self, name: str, value: Any, low: float, high: float, above: bool) -> Any:
+        if isinstance(value, jax.core.Tracer):
+            return value
+        scalar = np.asarray(value)
+        is_number = scalar.ndim == 0 and scalar.dtype.kind in "iuf" and np.isfinite(scalar)
+        if not (is_number and low <= scalar <= high and not (above and scalar == low)):
+            legal = f"{'(' if above else '['}{low:g}, {high:g}{']' if high < math.inf else ')'}"
+            raise ValueError(f"{type(self).__name__} needs {name} in {legal}; got {value!r}.")
+        return float(scalar)
+
+    def check_count(self, name: str, least: int = 1, why: str = "") -> None:
+        """Require a whole number of at least `least`."""
+        self._set(name, whole_number(getattr(self, name), name, least, type(self).__name__, why))
+
+    def check_option(self, name: str, options: Collection[str]) -> None:
+        """Require one of the given strings."""
+        value = getattr(self, name)
+        if not isinstance(value, str) or value not in options:
+            legal = ", ".join(f'"{option}"' for option in options)
+            raise ValueError(f"{type(self).__name__} needs {name} among {legal}; got {value!r}.")
+
+    def check_type(self, name: str, kind: type) -> None:
+        """Require an instance of `kind`."""
+        value = getattr(self, name)
+        if not isinstance(value, kind):
+            raise TypeError(
+                f"{type(self).__name__} needs a {kind.__name__} object as {name}; got {value!r}."
+            )
+
+    def _set(self, name: str, value: Any) -> None:
+        vars(self)[name] = value
+
+    def _sort_fields(self) -> None:
+        fields = {name: value for name, value in vars(self).items() if name != "_leaves"}
+        self._set("_leaves", tuple(sorted(name for name in fields if _is_traced(fields[name]))))
+
+
+def whole_number(value: Any, name: str, least: int, owner: str = "rsjax", why: str = "") -> int:
+    """`value` as an int. Whole floats such as 1e5 are accepted."""
+    whole = isinstance(value, numbers.Real) and math.isfinite(value) and float(value) % 1 == 0
+    if not whole or isinstance(value, bool):
+        raise ValueError(f"{owner} needs a whole number as {name}; got {value!r}.")
+    if value < least:
+        raise ValueError(f"{owner} needs {name} >= {least}{why and ' '}{why}; got {value!r}.")
+    return int(value)
+
+
+def _is_traced(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return bool(value) and all(map(_is_traced, value))
+    return isinstance(value, float | np.floating | np.ndarray | jax.Array | Settings)
+
+
+def _flatten(settings: Settings) -> tuple[list[Any], tuple[tuple[str, Any], ...]]:
+    fields = dict(vars(settings))
+    leaves = [fields.pop(name) for name in fields["_leaves"]]
+    return leaves, tuple(sorted(fields.items()))
+
+
+def _unflatten(cls: type[Settings], static: Any, leaves: Any) -> Settings:
+    settings = object.__new__(cls)
+    fields = vars(settings)
+    fields.update(static)
+    fields.update(zip(fields["_leaves"], leaves, strict=True))
+    return settings
