@@ -43,12 +43,14 @@ class Settings:
         """Require a finite number in [low, high], or (low, high] with `above`; keep it as float."""
         self._set(name, self._number(name, getattr(self, name), low, high, above))
 
-    def check_range(self, name: str, low: float, high: float) -> None:
+    def check_range(
+        self, name: str, low: float, high: float = math.inf, *, above: bool = False
+    ) -> None:
         """Require a number in [low, high], or an ascending pair of them."""
         value = getattr(self, name)
         if not isinstance(value, tuple | list):
-            return self.check_number(name, low, high)
-        pair = tuple(self._number(name, end, low, high, above=False) for end in value)
+            return self.check_number(name, low, high, above=above)
+        pair = tuple(self._number(name, end, low, high, above) for end in value)
         if len(pair) != 2 or (all(type(end) is float for end in pair) and pair[0] > pair[1]):
             raise ValueError(
                 f"{type(self).__name__} needs a number or a pair (low, high) as {name};"
@@ -79,7 +81,16 @@ class Settings:
 
     def check_type(self, name: str, kind: type) -> None:
         """Require an instance of `kind`."""
-        value = getattr(self, name)
+        self._instance(name, getattr(self, name), kind)
+
+    def check_types(self, name: str, kind: type) -> None:
+        """Require one instance of `kind` or several, and keep them as a tuple."""
+        given = getattr(self, name)
+        self._set(name, tuple(given) if isinstance(given, tuple | list) else (given,))
+        for value in getattr(self, name):
+            self._instance(name, value, kind)
+
+    def _instance(self, name: str, value: Any, kind: type) -> None:
         if not isinstance(value, kind):
             raise TypeError(
                 f"{type(self).__name__} needs a {kind.__name__} object as {name}; got {value!r}."

@@ -10,22 +10,28 @@ from rsjax.operators.ranking import rows
 from rsjax.randomness import Stream
 
 
-def distinct_others(rng: Stream, size: int, count: int, among: Array | int | None = None) -> Array:
-    """For each of `size` members, `count` different other members, as (count, size).
+def distinct_indices(
+    rng: Stream, among: Any, count: int, size: int, avoid: Array | None = None
+) -> list[Array]:
+    """`count` vectors of `size` indices below `among`, all different in each position.
 
     Each draw is among those left, and is then shifted past the ones taken: no shuffle needed.
     """
-    among = size if among is None else among
-    taken, picks = [jnp.arange(size, dtype=np.int32)], []
-    for done in range(count):
-        pick = rng.integers(among - 1 - done, size)
+    taken, picks = [] if avoid is None else [avoid], []
+    for _ in range(count):
+        pick = rng.integers(among - len(taken), size)
         for index in taken:
             pick += pick >= index
         picks.append(pick)
         for place, index in enumerate(taken):  # Keep `taken` ascending.
             taken[place], pick = jnp.minimum(index, pick), jnp.maximum(index, pick)
         taken.append(pick)
-    return jnp.stack(picks)
+    return picks
+
+
+def distinct_others(rng: Stream, size: int, count: int) -> list[Array]:
+    """For each of `size` members, `count` different other members."""
+    return distinct_indices(rng, size, count, size, avoid=jnp.arange(size, dtype=np.int32))
 
 
 def weighted_indices(weights: Array, uniforms: Array) -> Array:

@@ -21,7 +21,7 @@ class Members(NamedTuple):
 
 
 class Noise(NamedTuple):
-    donors: Array  # (donors, members), distinct from each other and from the member
+    donors: list[Array]  # distinct from each other and from the member
     weight: Array
     crossed: Array  # (members, dim): which coordinates come from the mutant
     leader: Array | None  # for current-to-pbest: a place among the best
