@@ -3,6 +3,7 @@
 import math
 import numbers
 import secrets
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -43,16 +44,19 @@ class Stream:
     def __init__(self, key: Any, step: Any, place: Any, dtype: Any) -> None:
         self._key, self._place, self.dtype = key, place, np.dtype(dtype)
         self._step = jnp.asarray(step).astype(np.uint32)
-        self._used = 0
+        self._used = [0, 0]
 
     def bits(self, shape: Shape = ()) -> Array:
         """Uniform 32-bit words."""
-        shape = (shape,) if isinstance(shape, int) else shape
-        size = math.prod(shape)
-        index = lax.iota(np.uint32, size).reshape(shape) + np.uint32(self._used)
-        self._used += size
-        key = self._key[0], self._key[1]
-        return philox(key, (index, self._step, self._place[0], self._place[1]))[0]
+        return self._words(count_of(shape)).reshape(shape)
+
+    def mapped(self, transform: Callable[[Array], Array], shape: Shape = ()) -> Array:
+        """`transform` of a flat vector of words, element by element.
+
+        Put logarithms and powers here: the engine then computes them in a kernel of their own,
+        where they vectorise.
+        """
+        return transform(self._words(count_of(shape), lane=1)).reshape(shape)
 
     def uniform(self, shape: Shape = ()) -> Array:
         """Uniform on the open interval (0, 1), at the resolution of the run's float type."""
@@ -67,12 +71,7 @@ class Stream:
 
     def normal(self, shape: Shape = ()) -> Array:
         """Standard normal, by inversion in single precision: the tails end at 5.4."""
-        words = self.bits(shape)
-        tail = _unit(words >> 9, 23, np.float32)
-        w = -jnp.log(tail * (2 - tail))
-        ratio = jnp.where(w < 5, _horner(_CENTRAL, w - 2.5), _horner(_TAIL, jnp.sqrt(w) - 3))
-        size = ratio * (1 - tail) * math.sqrt(2)
-        return jnp.where(words & 1 == 1, size, -size).astype(self.dtype)
+        return self.mapped(_normal, shape).astype(self.dtype)
 
     def integers(self, count: Any, shape: Shape = ()) -> Array:
         """Uniform on 0 .. count - 1. `count` may be an array that broadcasts to `shape`."""
@@ -91,6 +90,13 @@ class Stream:
     def at(self, step: Any) -> "Stream":
         """The start of this stream at another step, such as a loop's index."""
         return Stream(self._key, step, self._place, self.dtype)
+
+    def _words(self, size: int, lane: int = 0) -> Array:
+        """Plain and mapped draws each have half of the counter's range."""
+        index = lax.iota(np.uint32, size) + np.uint32(self._used[lane] + lane * 2**31)
+        self._used[lane] += size
+        key = self._key[0], self._key[1]
+        return philox(key, (index, self._step, self._place[0], self._place[1]))[0]
 
 
 def halves(words: Array, dtype: Any) -> tuple[Array, Array]:
@@ -117,6 +123,18 @@ def seed_words(seed: Any) -> Any:
             high = seed >> 32 if seed.dtype.itemsize == 8 else jnp.zeros_like(seed)
             return jnp.stack([high, seed]).astype(np.uint32)
     raise TypeError(f"seed must be one integer or one JAX key; got {seed!r}.")
+
+
+def count_of(shape: Shape) -> int:
+    return shape if isinstance(shape, int) else math.prod(shape)
+
+
+def _normal(words: Array) -> Array:
+    tail = _unit(words >> 9, 23, np.float32)
+    w = -jnp.log(tail * (2 - tail))
+    ratio = jnp.where(w < 5, _horner(_CENTRAL, w - 2.5), _horner(_TAIL, jnp.sqrt(w) - 3))
+    size = ratio * (1 - tail) * math.sqrt(2)
+    return jnp.where(words & 1 == 1, size, -size)
 
 
 def _unit(integers: Array, bits: int, dtype: Any) -> Array:

@@ -10,6 +10,8 @@ import numpy as np
 from rsjax.engine.tracing import inside_transformation
 
 CPU_OPTIONS = {
+    # Without this analysis, XLA copies the population once or twice in every step.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
     # XLA otherwise stops at 256-bit vectors, and random bits take twice as long.
     "xla_cpu_prefer_vector_width": 512,
     # The YNNPACK library is good at matrix products, but several times slower than XLA's own

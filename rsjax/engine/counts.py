@@ -1,4 +1,4 @@
-"""Counters that pass 2**31 without 64-bit integers."""
+"""Counters that can pass 2**31 without 64-bit integers."""
 
 from __future__ import annotations
 
@@ -14,27 +14,35 @@ MOST = BASE * BASE
 
 
 class Count(NamedTuple):
-    """The number `high * BASE + low`."""
+    """The number `high * BASE + low`. Most runs stay below BASE, and do without `high`."""
 
     high: Any
     low: Any
 
     @staticmethod
-    def of(number: Any) -> Count:
-        """From a Python integer, or a traced one."""
-        if isinstance(number, int):
-            return Count(*(np.asarray(limb, np.int32) for limb in divmod(number, BASE)))
-        return Count(*(limb.astype(np.int32) for limb in divmod(number, BASE)))
+    def of(number: int) -> Count:
+        high, low = (np.asarray(limb, np.int32) for limb in divmod(number, BASE))
+        return Count(high if high else None, low)
+
+    def zero(self) -> Count:
+        """A count of nothing that can grow as large as this one."""
+        low = jnp.zeros((), np.int32)
+        return Count(None if self.high is None else low, low)
 
     def plus(self, amount: Array) -> Count:
         """This count and up to BASE more."""
         low = self.low + amount
+        if self.high is None:
+            return Count(None, low)
         return Count(self.high + (low >> _BITS), low & (BASE - 1))
 
     def short_of(self, limit: Count) -> Array:
         """`limit - self`, exact up to BASE and at least BASE beyond."""
+        if self.high is None:
+            return limit.low - self.low
         laps = limit.high - self.high
         return jnp.where(laps > 1, BASE, laps * BASE + limit.low - self.low)
 
     def astype(self, dtype: Any) -> Any:
-        return self.high.astype(dtype) * BASE + self.low.astype(dtype)
+        low = self.low.astype(dtype)
+        return low if self.high is None else self.high.astype(dtype) * BASE + low

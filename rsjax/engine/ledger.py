@@ -42,8 +42,8 @@ class Ledger(NamedTuple):
         zero = jnp.zeros((), np.int32)
         return Ledger(
             status=zero,
-            nfev=Count(zero, zero),
-            n_invalid=Count(zero, zero),
+            nfev=plan.budget.zero(),
+            n_invalid=plan.budget.zero(),
             point=point,
             best=worst,
             excess=jnp.full(plan.n_constraints, np.inf, point.dtype) if plan.n_constraints else None,
@@ -57,7 +57,7 @@ class Ledger(NamedTuple):
         if proposal.active is None:
             active = jnp.arange(len(proposal.points)) < left
         else:
-            active = proposal.active & (jnp.cumsum(proposal.active) <= left)
+            active = proposal.active & (_running_count(proposal.active) <= left)
         if not plan.method.needs_gradient:
             return Proposal(proposal.points, active)
         wanted = True if proposal.gradient is None else proposal.gradient
@@ -124,3 +124,11 @@ def meets_target(plan: Plan, scores: Scores) -> Any:
 
 def _count(mask: Array) -> Array:
     return mask.sum(dtype=np.int32)
+
+
+def _running_count(mask: Array) -> Array:
+    # XLA's cumulative sum takes several kernels; a short one is cheaper as a triangular sum.
+    if len(mask) > 32:
+        return jnp.cumsum(mask, dtype=np.int32)
+    index = jnp.arange(len(mask))
+    return jnp.sum(mask[:, None] & (index[:, None] <= index), axis=0, dtype=np.int32)

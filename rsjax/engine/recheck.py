@@ -87,8 +87,8 @@ def plan_recheck(plan: Plan, evaluations: int) -> Plan:
 def begin_recheck(plan: Plan, search: Run) -> Run:
     luckiest, recent = search.chains.ledger.point[:, None], search.chains.proposal.points
     finalists = jnp.concatenate([luckiest, recent], axis=1)
-    # Seeding from the search's own key gives draws that the search has not seen.
-    return step.begin(plan, search.keys[0], finalists[:, : plan.method.batch_size])
+    # Another seed gives draws that the search has not seen.
+    return step.begin(plan, ~search.keys[0], finalists[:, : plan.method.batch_size])
 
 
 @compiled

@@ -1,12 +1,13 @@
 """The state of a run, and the one step that every driver takes.
 
-The state always holds the next proposal and the noise for the one after. Carrying both from step to
-step makes XLA compute each once; inside one step it would recompute them in every kernel that
-reads them, and the point that is stored could differ by a rounding from the one evaluated.
+The state always holds the next proposal. Carrying it from step to step makes XLA compute it once;
+inside one step it would be recomputed in every kernel that reads it, and the point that is stored
+could differ by a rounding from the one evaluated.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -18,18 +19,20 @@ from rsjax.engine.history import Trail
 from rsjax.engine.ledger import Ledger, Status
 from rsjax.engine.plan import Plan
 from rsjax.engine.relaxation import Relaxation
+from rsjax.engine.supply import Supply, replay, stock
 from rsjax.protocols import Context, Proposal, Rule, Scores, worst_value
-from rsjax.randomness import Stream, philox
+from rsjax.randomness import Stream
 
 # Each use of randomness has a key of its own.
 _START, _METHOD, _OBJECTIVE = range(3)
+_USES = np.array([[0x243F6A88, 0x85A308D3], [0x13198A2E, 0x03707344], [0xA4093822, 0x299F31D0]], np.uint32)
 
 
 class Chain(NamedTuple):
     place: Array  # (2,): the problem's row and the chain's index, which name its random stream
     proposal: Proposal
     state: Any
-    noise: Any
+    supply: Supply
     ledger: Ledger
     relaxation: Relaxation | None
 
@@ -55,9 +58,7 @@ class Outcome(NamedTuple):
 
 def begin(plan: Plan, seed: Array, points: Array | None = None) -> Run:
     """The state before any evaluation. `points` replaces each lane's uniform first batch."""
-    zero = np.uint32(0)
-    uses = jnp.arange(3, dtype=np.uint32)
-    keys = jnp.stack(philox(seed, (uses, zero, zero * uses, zero), rounds=10)[:2], axis=1)
+    keys = seed ^ _USES
     places = jnp.stack(divmod(jnp.arange(plan.lanes, dtype=np.uint32), plan.chains), axis=1)
     chains = jax.vmap(lambda *lane: _begin_chain(plan, keys, *lane))(places, points)
     trail = Trail.blank(chains.ledger) if plan.history else None
@@ -94,8 +95,8 @@ def _begin_chain(plan: Plan, keys: Array, place: Array, points: Array | None) ->
     relaxation = None
     if plan.n_constraints:
         relaxation = Relaxation(jnp.zeros(plan.n_constraints, dtype), jnp.zeros((), dtype))
-    noise = plan.method.draw(Stream(keys[_METHOD], 0, place, dtype), domain)
-    chain = Chain(place, ledger.admit(plan, proposal), state, noise, ledger, relaxation)
+    supply = stock(_draw(plan), keys[_METHOD], 0, place, dtype)
+    chain = Chain(place, ledger.admit(plan, proposal), state, supply, ledger, relaxation)
     # A weakly typed leaf would change type in the first step, and so compile the loop twice.
     return jax.tree.map(lambda leaf: _strong(leaf, dtype), chain)
 
@@ -113,9 +114,10 @@ def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome) -> Chain:
         gradient = jnp.where(usable, -outcome.gradient if plan.maximize else outcome.gradient, np.inf)
     state = method.update(chain.state, chain.proposal.points, scores, ctx._replace(gradient=gradient))
     ledger = ledger.review(plan, method.converged(state), rule)
-    proposal, state = method.generate(state, chain.noise, ctx)
-    noise = method.draw(Stream(run.keys[_METHOD], run.step + 1, chain.place, dtype), plan.domain)
-    new = Chain(chain.place, ledger.admit(plan, proposal), state, noise, ledger, relaxation)
+    noise = replay(_draw(plan), chain.supply, chain.place, dtype)
+    proposal, state = method.generate(state, noise, ctx)
+    supply = stock(_draw(plan), run.keys[_METHOD], run.step + 1, chain.place, dtype)
+    new = Chain(chain.place, ledger.admit(plan, proposal), state, supply, ledger, relaxation)
     return jax.tree.map(lambda leaf: _strong(leaf, dtype), new)
 
 
@@ -130,6 +132,10 @@ def _score(
     usable &= ~jnp.isnan(excess).any(axis=1)
     relaxation, violation = chain.relaxation.observe(excess, usable, step)
     return Scores(values, violation).or_worst(usable), excess, relaxation
+
+
+def _draw(plan: Plan) -> Callable[[Stream], Any]:
+    return lambda rng: plan.method.draw(rng, plan.domain)
 
 
 def _context(plan: Plan, rule: Rule, progress: Array, step: Array) -> Context:

@@ -80,13 +80,16 @@ class SBX(Crossover):
 
     def draw(self, rng: Stream, count: int, part: Part) -> Array:
         """How far each child lies along the way from the first parent to the second."""
-        words = rng.bits((count, part.domain.dim))
-        gate, size = halves(words, rng.dtype)
-        # The gate's lowest bit picks the side. Contraction and expansion are equally likely.
-        power = jnp.log(2 * jnp.minimum(size, 1 - size)) / (self.eta + 1)
-        spread = jnp.exp(jnp.where(size < 0.5, power, -power))
-        spread = jnp.where(words & 0x10000 == 0, spread, -spread)
-        return jnp.where(gate < self.rate, 0.5 * (1 - spread), 0)
+
+        def share(words: Array) -> Array:
+            gate, size = halves(words, rng.dtype)
+            # The gate's lowest bit picks the side. Contraction and expansion are equally likely.
+            power = jnp.log(2 * jnp.minimum(size, 1 - size)) / (self.eta + 1)
+            spread = jnp.exp(jnp.where(size < 0.5, power, -power))
+            spread = jnp.where(words & 0x10000 == 0, spread, -spread)
+            return jnp.where(gate < self.rate, 0.5 * (1 - spread), 0)
+
+        return rng.mapped(share, (count, part.domain.dim))
 
     def __call__(self, a: Array, b: Array, noise: Array, part: Part) -> Array:
         return a + noise * (b - a)

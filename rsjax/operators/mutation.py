@@ -75,7 +75,8 @@ class Gaussian(_Step):
     def shares(self, rng: Stream, shape: tuple[int, int]) -> Array:
         scale: Any = self.scale
         if isinstance(scale, tuple):
-            scale = scale[0] * jnp.exp(rng.uniform((shape[0], 1)) * jnp.log(scale[1] / scale[0]))
+            low, span = scale[0], jnp.log(scale[1] / scale[0])
+            scale = rng.mapped(lambda w: low * jnp.exp(halves(w, rng.dtype)[0] * span), (shape[0], 1))
         return scale * rng.normal(shape)
 
 
@@ -92,9 +93,12 @@ class Polynomial(_Step):
         self.check_number("eta", 0)
 
     def shares(self, rng: Stream, shape: tuple[int, int]) -> Array:
-        side, size = halves(rng.bits(shape), rng.dtype)
-        length = 1 - jnp.exp(jnp.log(size) / (self.eta + 1))
-        return jnp.where(side < 0.5, length, -length)
+        def share(words: Array) -> Array:
+            side, size = halves(words, rng.dtype)
+            length = 1 - jnp.exp(jnp.log(size) / (self.eta + 1))
+            return jnp.where(side < 0.5, length, -length)
+
+        return rng.mapped(share, shape)
 
 
 class Reset(_PerCoordinate):
