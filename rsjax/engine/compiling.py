@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 
 from rsjax.engine.tracing import inside_transformation
 
@@ -20,23 +19,20 @@ CPU_OPTIONS = {
 }
 
 
-@functools.cache
-def compiler_options() -> dict[str, Any]:
-    """CPU_OPTIONS, or none if this JAX no longer knows them. They change speed alone."""
-    try:
-        jax.jit(lambda x: x, compiler_options=CPU_OPTIONS).lower(np.int32(0)).compile()
-    except jax.errors.JaxRuntimeError:
-        return {}
-    return CPU_OPTIONS
-
-
 def compiled(fun: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit(fun)`, tuned when it is outermost: JAX refuses options on an inner `jit`."""
-    inner = jax.jit(fun)
-    outer = functools.cache(lambda: jax.jit(fun, compiler_options=compiler_options()))
+    plain = jax.jit(fun)
+    outermost = jax.jit(fun, compiler_options=CPU_OPTIONS)
 
     @functools.wraps(fun)
     def call(*args: Any) -> Any:
-        return (inner if inside_transformation() else outer())(*args)
+        nonlocal outermost
+        try:
+            return (plain if inside_transformation() else outermost)(*args)
+        except jax.errors.JaxRuntimeError as error:
+            if not any(option in str(error) for option in CPU_OPTIONS):
+                raise
+        outermost = plain  # This JAX has dropped an option. They change speed alone.
+        return plain(*args)
 
     return call

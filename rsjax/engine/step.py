@@ -19,7 +19,7 @@ from rsjax.engine.history import Trail
 from rsjax.engine.ledger import Ledger, Status
 from rsjax.engine.plan import Plan
 from rsjax.engine.relaxation import Relaxation
-from rsjax.engine.supply import Supply, replay, stock
+from rsjax.engine.supply import Supply, apart, replay, stock
 from rsjax.protocols import Context, Proposal, Rule, Scores, worst_value
 from rsjax.randomness import Stream
 
@@ -32,7 +32,6 @@ class Chain(NamedTuple):
     place: Array  # (2,): the problem's row and the chain's index, which name its random stream
     proposal: Proposal
     state: Any
-    supply: Supply
     ledger: Ledger
     relaxation: Relaxation | None
 
@@ -67,7 +66,12 @@ def begin(plan: Plan, seed: Array, points: Array | None = None) -> Run:
 
 def tell(plan: Plan, run: Run, outcome: Outcome) -> Run:
     """Enter the outcome of the pending proposals, and make the next ones."""
-    chains = jax.vmap(lambda *lane: _step_chain(plan, run, *lane))(run.chains, outcome)
+
+    def stock_lane(place: Array) -> Supply:
+        return stock(_draw(plan), run.keys[_METHOD], run.step, place, plan.domain.dtype)
+
+    supply = apart(lambda: jax.vmap(stock_lane)(run.chains.place), run.step)
+    chains = jax.vmap(lambda *lane: _step_chain(plan, run, *lane))(run.chains, outcome, supply)
     trail = None if run.trail is None else run.trail.record(chains.ledger, run.step)
     return Run(run.keys, run.step + 1, chains, trail)
 
@@ -95,13 +99,12 @@ def _begin_chain(plan: Plan, keys: Array, place: Array, points: Array | None) ->
     relaxation = None
     if plan.n_constraints:
         relaxation = Relaxation(jnp.zeros(plan.n_constraints, dtype), jnp.zeros((), dtype))
-    supply = stock(_draw(plan), keys[_METHOD], 0, place, dtype)
-    chain = Chain(place, ledger.admit(plan, proposal), state, supply, ledger, relaxation)
+    chain = Chain(place, ledger.admit(plan, proposal), state, ledger, relaxation)
     # A weakly typed leaf would change type in the first step, and so compile the loop twice.
     return jax.tree.map(lambda leaf: _strong(leaf, dtype), chain)
 
 
-def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome) -> Chain:
+def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Supply) -> Chain:
     method, dtype = plan.method, plan.domain.dtype
     scores, excess, relaxation = _score(plan, run.step, chain, outcome)
     ledger = chain.ledger.record(plan, chain.proposal, scores, excess)
@@ -114,10 +117,9 @@ def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome) -> Chain:
         gradient = jnp.where(usable, -outcome.gradient if plan.maximize else outcome.gradient, np.inf)
     state = method.update(chain.state, chain.proposal.points, scores, ctx._replace(gradient=gradient))
     ledger = ledger.review(plan, method.converged(state), rule)
-    noise = replay(_draw(plan), chain.supply, chain.place, dtype)
+    noise = replay(_draw(plan), supply, chain.place, dtype)
     proposal, state = method.generate(state, noise, ctx)
-    supply = stock(_draw(plan), run.keys[_METHOD], run.step + 1, chain.place, dtype)
-    new = Chain(chain.place, ledger.admit(plan, proposal), state, supply, ledger, relaxation)
+    new = Chain(chain.place, ledger.admit(plan, proposal), state, ledger, relaxation)
     return jax.tree.map(lambda leaf: _strong(leaf, dtype), new)
 
 

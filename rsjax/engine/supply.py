@@ -1,15 +1,17 @@
-"""A step's random numbers, made one step ahead in a few flat arrays.
+"""A step's random numbers, made in a few flat arrays.
 
 Left to itself, XLA recomputes the generator in every kernel that reads a draw, in loops too short
-to vectorise, and compiles it anew each time. So the loop carries the raw material, and a method's
+to vectorise, and compiles it anew each time. So the raw material is made first, and a method's
 `draw` is replayed on it. The numbers are the same as from a plain `Stream`.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from rsjax.randomness import Shape, Stream, count_of
 
@@ -29,6 +31,16 @@ def stock(draw: Callable[[Stream], Any], key: Array, step: Any, place: Array, dt
 def replay(draw: Callable[[Stream], Any], supply: Supply, place: Array, dtype: Any) -> Any:
     """The noise that `draw` makes from `supply`."""
     return draw(_Replayer(supply, place, dtype))
+
+
+def apart(compute: Callable[[], Supply], step: Array) -> Supply:
+    """`compute()`, written to memory before anything reads it."""
+    if jax.__version_info__ >= (0, 11) or jax.default_backend() != "cpu":
+        return lax.optimization_barrier(compute())
+    # On a CPU, JAX 0.10 drops a barrier before it fuses kernels, but it never fuses across a
+    # branch. XLA cannot know that this one is always taken.
+    shapes = jax.eval_shape(compute)
+    return lax.cond(step != np.uint32(2**32 - 1), compute, lambda: jax.tree.map(jnp.zeros_like, shapes))
 
 
 class _Recorder(Stream):
