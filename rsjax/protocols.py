@@ -105,8 +105,8 @@ class Proposal(NamedTuple):
     """One batch of encoded points. Its shape is the same in every step."""
 
     points: Array  # (batch_size, dim)
-    active: Array | None = None  # (batch_size,): which to evaluate and count; None means all
-    gradient: Array | None = None  # (): whether the gradient at points[0] is wanted
+    active: Any = None  # (batch_size,): which to evaluate and count; None means all
+    gradient: Any = None  # with `needs_gradient`: whether this step wants it; None means yes
 
 
 class Context(NamedTuple):
@@ -160,7 +160,7 @@ class Method(Settings):
 
     @property
     def needs_gradient(self) -> bool:
-        """Whether proposals ask for gradients."""
+        """Whether proposals may ask for the gradient at their first point."""
         return False
 
     def draw(self, rng: Stream, domain: Domain) -> Any:

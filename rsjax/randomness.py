@@ -67,7 +67,9 @@ class Stream:
 
     def bernoulli(self, chance: Any, shape: Shape = ()) -> Array:
         """True with the given chance, which is resolved to 2**-30."""
-        return (self.bits(shape) >> 2).astype(np.int32) < jnp.asarray(chance * 2**30).astype(np.int32)
+        return (self.bits(shape) >> 2).astype(np.int32) < jnp.asarray(chance * 2**30).astype(
+            np.int32
+        )
 
     def normal(self, shape: Shape = ()) -> Array:
         """Standard normal, by inversion in single precision: the tails end at 5.4."""

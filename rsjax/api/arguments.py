@@ -134,5 +134,5 @@ def _target(target: Any, plan: Plan) -> Any:
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return round_inward(-np.inf, np.float64(plan.orient(number)), dtype)[1]
-    held = max(min(number, np.iinfo(dtype).max), np.iinfo(dtype).min)
+    held: Any = max(min(number, np.iinfo(dtype).max), np.iinfo(dtype).min)
     return plan.orient(np.asarray(math.ceil(held) if plan.maximize else math.floor(held), dtype))

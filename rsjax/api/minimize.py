@@ -76,10 +76,14 @@ def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
         require_callable(fun, "fun")
         layout = Layout(_space_of(fun, space))
         batch_args, rows = _batch(batch_args)
-        own = parse_constraints(getattr(fun, "constraints", None) if hasattr(fun, "space") else None)
+        own = parse_constraints(
+            getattr(fun, "constraints", None) if hasattr(fun, "space") else None
+        )
         objective = Objective(fun, own + parse_constraints(constraints), _tuple(args), batch_args)
         if objective.noisy and target is not None:
-            raise ValueError("A noisy objective cannot take a target: one lucky draw would meet it.")
+            raise ValueError(
+                "A noisy objective cannot take a target: one lucky draw would meet it."
+            )
         seed = fresh_seed() if seed is None else seed
         words = seed_words(seed)
         guesses = None if x0 is None else layout.encode(x0)

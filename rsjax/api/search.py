@@ -105,7 +105,7 @@ class Search:
 
     def active(self, state: State) -> Array:
         """Which of the asked points count. The others, such as a GA's elites, need no value."""
-        return state[0].chains.proposal.active[..., 0, :]  # type: ignore[index]
+        return state[0].chains.proposal.active[..., 0, :]
 
     def tell(self, state: State, values: Any, constraints: Any = None) -> State:
         """Enter one value for each asked point.
@@ -144,7 +144,11 @@ class Search:
     def _plan_of(self, run: step.Run) -> Plan:
         excess = run.chains.ledger.excess
         count = 0 if excess is None else excess.shape[-1]
-        return self._plan if count == self._plan.n_constraints else self._plan.evolve(n_constraints=count)
+        return (
+            self._plan
+            if count == self._plan.n_constraints
+            else self._plan.evolve(n_constraints=count)
+        )
 
     def _checked_values(self, given: Any) -> Any:
         values = _as_array(given)

@@ -141,7 +141,10 @@ class HostDriver(Driver):
             relaxation=chains.relaxation._replace(units=units),
             ledger=chains.ledger._replace(excess=units + np.inf),
         )
-        self.plan, self.run = self.plan.evolve(n_constraints=count), self.run._replace(chains=chains)
+        self.plan, self.run = (
+            self.plan.evolve(n_constraints=count),
+            self.run._replace(chains=chains),
+        )
 
     def _calls(
         self, fun: Host, request: Request, active: Any, with_data: bool, noisy: bool

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -46,7 +47,9 @@ class Ledger(NamedTuple):
             n_invalid=plan.budget.zero(),
             point=point,
             best=worst,
-            excess=jnp.full(plan.n_constraints, np.inf, point.dtype) if plan.n_constraints else None,
+            excess=jnp.full(plan.n_constraints, np.inf, point.dtype)
+            if plan.n_constraints
+            else None,
             stale=None if plan.patience is None else zero,
             past_target=None if plan.target is None else zero,
         )
@@ -69,12 +72,11 @@ class Ledger(NamedTuple):
     ) -> Ledger:
         """Enter an evaluated batch. The best point is judged with no slack."""
         active = proposal.active
-        assert active is not None
         spent = _count(active)
         if proposal.gradient is not None:
             spent += jnp.where(proposal.gradient, np.int32(GRADIENT_COST), 0)
         index = best_index(scores, Rule())
-        leader = Scores(*(None if field is None else rows(field, index) for field in scores))
+        leader = jax.tree.map(lambda field: rows(field, index), scores)
         improved = Rule().better(leader, self.best)
 
         def after(position: Array) -> Array:

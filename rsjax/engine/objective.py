@@ -45,7 +45,7 @@ class Programs(Settings):
         at_all = functools.partial(self._map, plan, raw, words)
         values = None if self.value is None else at_all(self.value)
         misses = [at_all(constraint) for constraint in self.constraints]
-        outcome = Outcome(values, jnp.concatenate(misses, axis=-1) if misses else None)  # type: ignore[arg-type]
+        outcome = Outcome(values, jnp.concatenate(misses, axis=-1) if misses else None)
         if self.gradient is None:
             return outcome
         raw, words = jax.tree.map(lambda x: x[:, :1], (raw, words))
@@ -101,7 +101,7 @@ class Tracer:
 
     def __init__(self, objective: Objective, layout: Layout, domain: Domain) -> None:
         self._objective, self._layout, self._domain = objective, layout, domain
-        self._batch, self._batch_tree = jax.tree.flatten(objective.batch_args)
+        self._batch = jax.tree.leaves(objective.batch_args)
 
     def programs(self) -> Programs:
         objective = self._objective
@@ -129,7 +129,9 @@ class Tracer:
                 merged = [x if y is None else y for x, y in zip(variables, free, strict=True)]
                 return self._value(merged, *rest)
 
-            return jax.grad(value)([x if s else None for x, s in zip(variables, smooth, strict=True)])
+            return jax.grad(value)(
+                [x if s else None for x, s in zip(variables, smooth, strict=True)]
+            )
 
         try:
             return self._trace(slopes, "the objective")
@@ -151,12 +153,15 @@ class Tracer:
 
     def _trace(self, fun: Callable[..., Any], name: str) -> Program:
         leaves, args_tree = jax.tree.flatten(self._objective.args)
+        batch_tree = jax.tree.structure(self._objective.batch_args)
 
         def attempt(traced: list[int]) -> Program:
             def call(bound: list[Any], variables: Any, words: Array, item: Any) -> Any:
                 given = dict(zip(traced, bound, strict=True))
-                args = args_tree.unflatten(given.get(i, leaf) for i, leaf in enumerate(leaves))
-                return fun(variables, words, (*args, *self._batch_tree.unflatten(item)))
+                args = jax.tree.unflatten(
+                    args_tree, [given.get(*each) for each in enumerate(leaves)]
+                )
+                return fun(variables, words, (*args, *jax.tree.unflatten(batch_tree, item)))
 
             return trace(call, [_as_device_data(leaves[i]) for i in traced], *self._inputs)
 
@@ -183,12 +188,15 @@ class Tracer:
         """The shapes of one point's variables, its random words, and one problem's data."""
         variables = []
         for name, block in zip(self._layout.names, self._domain.blocks, strict=True):
-            shape, dtype = block.point_shape, self._domain.dtype if block.kind in CONTINUOUS else int
+            shape, dtype = (
+                block.point_shape,
+                self._domain.dtype if block.kind in CONTINUOUS else int,
+            )
             if isinstance(block, Choice):
                 if not block.is_numeric:
                     raise TypeError(
-                        f"The options of {name!r} are not numbers of one shape, so a traced function"
-                        ' cannot use them. Give each label its number, as in Choice({"a": 1.0}),'
+                        f"The options of {name!r} are not numbers of one shape, so JAX"
+                        ' cannot trace them. Give each label its number, as in Choice({"a": 1.0}),'
                         " or wrap the objective and the constraints in rs.host."
                     )
                 shape, dtype = shape + block.table.shape[1:], block.table.dtype
@@ -211,7 +219,9 @@ def one_number(value: Any, xp: Any) -> Any:
 def flat_numbers(values: Any, name: str, xp: Any) -> Any:
     """A function's result, which may be a list of arrays, as one vector."""
     pieces = values if isinstance(values, list | tuple) else [values]
-    if not pieces or not all(_is_data(piece) or isinstance(piece, list | tuple) for piece in pieces):
+    if not pieces or not all(
+        _is_data(piece) or isinstance(piece, list | tuple) for piece in pieces
+    ):
         raise TypeError(f"{name} must return real numbers; got {values!r:.200}.")
     arrays = [xp.ravel(xp.asarray(piece)) for piece in pieces]
     if any(array.dtype.kind == "c" or array.size == 0 for array in arrays):

@@ -53,7 +53,9 @@ class Recheck(Method):
     def start(self, points: Array, ctx: Context) -> tuple[Proposal, Tally]:
         means = jnp.zeros((_ROUNDS, self.size), points.dtype)
         first = jnp.zeros((), np.int32)
-        return Proposal(points), Tally(points, ctx.unscored(self.size).violation, means, means, first)
+        return Proposal(points), Tally(
+            points, ctx.unscored(self.size).violation, means, means, first
+        )
 
     def update(self, state: Tally, points: Array, scores: Scores, ctx: Context) -> Tally:
         counted = (jnp.arange(_ROUNDS) == state.round)[:, None] & scores.valid
@@ -63,7 +65,9 @@ class Recheck(Method):
         if violation is not None and scores.violation is not None:
             violation = jnp.where(counted[0], scores.violation, violation)
         means = jnp.where(counted, state.means + change, state.means)
-        return Tally(state.finalists, violation, means, counts, ctx.step.astype(np.int32) // self.steps)
+        return Tally(
+            state.finalists, violation, means, counts, ctx.step.astype(np.int32) // self.steps
+        )
 
     def generate(self, state: Tally, noise: None, ctx: Context) -> tuple[Proposal, Tally]:
         chosen = state.finalists[_chosen(state)]

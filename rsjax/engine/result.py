@@ -128,7 +128,9 @@ class Result:
         if is_traced(self.fun) or not hasattr(self.fun, "shape"):
             return f"Result(fun={self.fun!r})"
         lines = self._summary().items()
-        return "\n".join(f"{name:>10}: {text}".replace("\n", "\n" + " " * 12) for name, text in lines)
+        return "\n".join(
+            f"{name:>10}: {text}".replace("\n", "\n" + " " * 12) for name, text in lines
+        )
 
     def _repr_html_(self) -> str:
         cell = '<tr><th>{}</th><td style="text-align:left;white-space:pre-wrap">{}</td></tr>'
@@ -151,7 +153,9 @@ class Result:
                 if np.any(self.violation):
                     lines["violation"] = str(self.violation)
         invalid = int(np.sum(self.n_invalid))
-        lines["nfev"] = f"{int(np.sum(self.nfev)):,}" + (f" ({invalid:,} invalid)" if invalid else "")
+        lines["nfev"] = f"{int(np.sum(self.nfev)):,}" + (
+            f" ({invalid:,} invalid)" if invalid else ""
+        )
         if chains > 1:
             lines["agreement"] = f"{np.mean(self.agreement):.1%} of {chains:,} chains"
         return lines | {"method": type(self.method).__name__, "seed": str(self.seed)}

@@ -41,7 +41,13 @@ def solve(
     def result(run: Run, unfinished: Status, estimate: Any = None) -> Result:
         batched = bool(jax.tree.leaves(objective.batch_args))
         return summarize(
-            search.plan, layout, run, seed, batched=batched, unfinished=unfinished, estimate=estimate
+            search.plan,
+            layout,
+            run,
+            seed,
+            batched=batched,
+            unfinished=unfinished,
+            estimate=estimate,
         )
 
     search = driver_for(plan, programs, begin(plan, seed_words))

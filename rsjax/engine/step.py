@@ -25,7 +25,9 @@ from rsjax.randomness import Stream
 
 # Each use of randomness has a key of its own.
 _START, _METHOD, _OBJECTIVE = range(3)
-_USES = np.array([[0x243F6A88, 0x85A308D3], [0x13198A2E, 0x03707344], [0xA4093822, 0x299F31D0]], np.uint32)
+_USES = np.array(
+    [[0x243F6A88, 0x85A308D3], [0x13198A2E, 0x03707344], [0xA4093822, 0x299F31D0]], np.uint32
+)
 
 
 class Chain(NamedTuple):
@@ -50,8 +52,8 @@ class Run(NamedTuple):
 class Outcome(NamedTuple):
     """The evaluation of a proposal. Inactive points may hold anything."""
 
-    values: Array  # (lanes, points)
-    excess: Array | None = None  # (lanes, points, constraints)
+    values: Any  # (lanes, points)
+    excess: Any = None  # (lanes, points, constraints)
     gradient: Array | None = None  # (lanes, dim)
 
 
@@ -114,8 +116,12 @@ def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Su
     gradient = None
     if outcome.gradient is not None:
         usable = chain.proposal.gradient & scores.valid[0] & jnp.isfinite(outcome.gradient)
-        gradient = jnp.where(usable, -outcome.gradient if plan.maximize else outcome.gradient, np.inf)
-    state = method.update(chain.state, chain.proposal.points, scores, ctx._replace(gradient=gradient))
+        gradient = jnp.where(
+            usable, -outcome.gradient if plan.maximize else outcome.gradient, np.inf
+        )
+    state = method.update(
+        chain.state, chain.proposal.points, scores, ctx._replace(gradient=gradient)
+    )
     ledger = ledger.review(plan, method.converged(state), rule)
     noise = replay(_draw(plan), supply, chain.place, dtype)
     proposal, state = method.generate(state, noise, ctx)

@@ -40,7 +40,9 @@ def apart(compute: Callable[[], Supply], step: Array) -> Supply:
     # On a CPU, JAX 0.10 drops a barrier before it fuses kernels, but it never fuses across a
     # branch. XLA cannot know that this one is always taken.
     shapes = jax.eval_shape(compute)
-    return lax.cond(step != np.uint32(2**32 - 1), compute, lambda: jax.tree.map(jnp.zeros_like, shapes))
+    return lax.cond(
+        step != np.uint32(2**32 - 1), compute, lambda: jax.tree.map(jnp.zeros_like, shapes)
+    )
 
 
 class _Recorder(Stream):

@@ -78,7 +78,7 @@ def _on_device(array: Any) -> jax.Array:
 def _describe(value: Any) -> Hashable:
     """A key that is equal only for values that behave alike. When in doubt, it is unique."""
     if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
-        jaxpr = getattr(value, "jaxpr", value)
+        jaxpr: Any = getattr(value, "jaxpr", value)
         return _describe_jaxpr(jaxpr), _describe(tuple(getattr(value, "consts", ())))
     if type(value) in (tuple, list):
         return tuple(map(_describe, value))
@@ -93,7 +93,7 @@ def _describe(value: Any) -> Hashable:
         hash(value)
     except TypeError:
         return object()
-    return type(value), value
+    return id(type(value)), value
 
 
 def _describe_jaxpr(jaxpr: core.Jaxpr) -> Hashable:

@@ -21,7 +21,10 @@ def along_chord(
     back, forth = domain.chord(points, directions)
     if window is not None:
         length, placing = window
-        back, forth = jnp.maximum(back, -placing * length), jnp.minimum(forth, (1 - placing) * length)
+        back, forth = (
+            jnp.maximum(back, -placing * length),
+            jnp.minimum(forth, (1 - placing) * length),
+        )
     distance = back + uniforms * (forth - back)
     distance = jnp.where(jnp.isfinite(distance), distance, 0)
     return jnp.clip(points + distance[..., None] * directions, domain.low, domain.high)

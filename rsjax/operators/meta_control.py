@@ -28,7 +28,7 @@ class MetaControl(Settings):
         greed, tracking, damping: The weights above.
     """
 
-    spread: float | tuple[float, float] = (1e-6, 1.0)
+    spread: float | tuple[float, float] = (1e-8, 1.0)
     start: float | None = None
     greed: float = 1.0
     tracking: float = 1.0

@@ -66,7 +66,7 @@ class Gaussian(_Step):
     child draws its own scale log-uniformly, which serves both exploring and refining.
     """
 
-    scale: float | tuple[float, float] = (1e-3, 0.3)
+    scale: float | tuple[float, float] = (1e-4, 0.5)
 
     def check(self) -> None:
         super().check()
@@ -76,7 +76,9 @@ class Gaussian(_Step):
         scale: Any = self.scale
         if isinstance(scale, tuple):
             low, span = scale[0], jnp.log(scale[1] / scale[0])
-            scale = rng.mapped(lambda w: low * jnp.exp(halves(w, rng.dtype)[0] * span), (shape[0], 1))
+            scale = rng.mapped(
+                lambda w: low * jnp.exp(halves(w, rng.dtype)[0] * span), (shape[0], 1)
+            )
         return scale * rng.normal(shape)
 
 

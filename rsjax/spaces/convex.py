@@ -109,7 +109,9 @@ class Polytope(Body):
     def encode(self, value: Any) -> Any:
         x = as_floats(value, "it")
         fits = x.shape[-1:] == self.point_shape
-        require_inside(fits and x @ self.A.T <= self.b + self._rounding(float), x, "in the polytope")
+        require_inside(
+            fits and x @ self.A.T <= self.b + self._rounding(float), x, "in the polytope"
+        )
         return x
 
     def cast(self, dtype: np.dtype) -> Self:

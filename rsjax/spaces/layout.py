@@ -128,7 +128,8 @@ def _as_variable(space: Any) -> Space | None:
     if isinstance(space, np.ndarray | jax.Array) and space.ndim == 2 and space.shape[1] == 2:
         return Real(space[:, 0], space[:, 1])
     if isinstance(space, list | tuple) and space and all(map(_is_pair, space)):
-        return Real(*zip(*map(_pair, space), strict=True))
+        low, high = zip(*map(_pair, space), strict=True)
+        return Real(low, high)
     return None
 
 

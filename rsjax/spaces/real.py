@@ -68,7 +68,9 @@ class Real(Space):
                 )
 
     def _check_start(self) -> None:
-        if not np.all(np.isfinite(self.start) & (self.low <= self.start) & (self.start <= self.high)):
+        if not np.all(
+            np.isfinite(self.start) & (self.low <= self.start) & (self.start <= self.high)
+        ):
             raise ValueError(f"Real needs a finite start between the bounds; got {self.start}.")
         if not np.all(np.isfinite(self.scale) & (self.scale > 0)):
             raise ValueError(f"Real needs a finite scale > 0; got {self.scale}.")

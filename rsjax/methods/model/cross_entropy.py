@@ -54,7 +54,9 @@ class CrossEntropy(PopulationMethod):
 
     def draw(self, rng: Stream, domain: Domain) -> list[Array]:
         return [
-            (rng.normal if part.family == "numbers" else rng.uniform)((self.batch_size, part.domain.dim))
+            (rng.normal if part.family == "numbers" else rng.uniform)(
+                (self.batch_size, part.domain.dim)
+            )
             for part in domain.parts()
         ]
 
@@ -66,7 +68,9 @@ class CrossEntropy(PopulationMethod):
             return Normal.covering(part, full=self.covariance == "full")
         return (Categorical if part.family == "letters" else Ordering).covering(part)
 
-    def update(self, state: list[Model], points: Array, scores: Scores, ctx: Context) -> list[Model]:
+    def update(
+        self, state: list[Model], points: Array, scores: Scores, ctx: Context
+    ) -> list[Model]:
         # The margin keeps a product such as 0.1 * 30 from being rounded up to 4.
         elite = (ranks(scores, ctx.rule) < self.elite * len(points) * (1 - 1e-6)) & scores.valid
         weights = elite / jnp.maximum(elite.sum(dtype=points.dtype), 1)

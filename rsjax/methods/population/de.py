@@ -1,7 +1,7 @@
 """Differential evolution."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -76,7 +76,8 @@ class DE(PopulationMethod):
         return min(20 + 3 * task.domain.dim, 200)
 
     def draw(self, rng: Stream, domain: Domain) -> Noise:
-        size, weight, leader = self.batch_size, self.weight, None
+        size, leader = self.batch_size, None
+        weight: Any = self.weight
         if isinstance(weight, tuple):
             weight = weight[0] + (weight[1] - weight[0]) * rng.uniform()
         if self.strategy.startswith("current"):
@@ -90,7 +91,9 @@ class DE(PopulationMethod):
 
     def update(self, state: Members, points: Array, scores: Scores, ctx: Context) -> Members:
         kept = ctx.rule.better(state.scores, scores)
-        return Members(jnp.where(kept[:, None], state.points, points), state.scores.where(kept, scores))
+        return Members(
+            jnp.where(kept[:, None], state.points, points), state.scores.where(kept, scores)
+        )
 
     def generate(self, state: Members, noise: Noise, ctx: Context) -> tuple[Proposal, Members]:
         members = state.points

@@ -22,7 +22,10 @@ from rsjax.protocols import (
 from rsjax.randomness import Stream
 from rsjax.spaces.domain import Domain, Part
 
-_DEFAULTS = {"crossover": (SBX(), Uniform(), Order()), "mutation": (Gaussian(), Reset(), Reversal())}
+_DEFAULTS = {
+    "crossover": (SBX(), Uniform(), Order()),
+    "mutation": (Gaussian(), Reset(), Reversal()),
+}
 
 
 class Generation(NamedTuple):
@@ -118,7 +121,9 @@ class GA(PopulationMethod):
     def update(self, state: Generation, points: Array, scores: Scores, ctx: Context) -> Generation:
         return Generation(points, state.scores.where(state.elite, scores), state.elite)
 
-    def generate(self, state: Generation, noise: Noise, ctx: Context) -> tuple[Proposal, Generation]:
+    def generate(
+        self, state: Generation, noise: Noise, ctx: Context
+    ) -> tuple[Proposal, Generation]:
         size, domain = self.batch_size, ctx.domain
         parents = self.selection(state.scores, noise.selection, ctx)
         first, second = rows(state.points, parents[:size]), rows(state.points, parents[size:])

@@ -128,7 +128,9 @@ class InteractingParticles(PopulationMethod):
         positions = (snapped - snapped[0]) / (ctx.domain.unit * jnp.sqrt(state.first_spread))
         change = control.change(_heights(state.beta, gaps), positions, usable, ctx.progress)
         first = jnp.mean(gaps / len(gaps)) * len(gaps) if control.start is None else control.start
-        beta = jnp.where(state.beta > 0, state.beta * (1 + change), jnp.where(first > 0, 1 / first, 0))
+        beta = jnp.where(
+            state.beta > 0, state.beta * (1 + change), jnp.where(first > 0, 1 / first, 0)
+        )
         return jnp.minimum(beta, limits.max / 4)
 
     def generate(self, state: Particles, noise: Noise, ctx: Context) -> tuple[Proposal, Particles]:
@@ -144,7 +146,9 @@ class InteractingParticles(PopulationMethod):
 
         whole = 8.0 if "unbounded" in domain.kinds else jnp.finfo(points.dtype).max
         length = jnp.where(on_axis, 2 * state.reach**scale, 6 * scale / domain.dim**0.5)
-        moved = along_chord(domain, points, directions, along, (jnp.where(plain, whole, length), placing))
+        moved = along_chord(
+            domain, points, directions, along, (jnp.where(plain, whole, length), placing)
+        )
         return Proposal(moved), state._replace(accepting=accepting, resampling=noise.resampling)
 
 

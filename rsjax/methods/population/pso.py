@@ -1,8 +1,10 @@
 """Particle swarm optimization."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -86,7 +88,8 @@ class PSO(PopulationMethod):
 
     def generate(self, state: Swarm, noise: Array, ctx: Context) -> tuple[Proposal, Swarm]:
         domain, points = ctx.domain, state.points
-        (cognitive, social), inertia = self._pulls, self.inertia
+        cognitive, social = self._pulls
+        inertia: Any = self.inertia
         if self.constriction:
             pull = cognitive + social
             inertia = 2 / (pull - 2 + jnp.sqrt(pull * (pull - 4)))
@@ -117,7 +120,10 @@ class PSO(PopulationMethod):
         index = jnp.arange(size, dtype=np.int32)
         leaders, leading = index, scores
         for offset in (sign * stride for stride in strides for sign in (1, -1)):
-            seen = Scores(*(None if field is None else jnp.roll(field, offset) for field in scores))
+            seen = jax.tree.map(functools.partial(jnp.roll, shift=offset), scores)
             ahead = ctx.rule.better(seen, leading)
-            leaders, leading = jnp.where(ahead, jnp.roll(index, offset), leaders), seen.where(ahead, leading)
+            leaders, leading = (
+                jnp.where(ahead, jnp.roll(index, offset), leaders),
+                seen.where(ahead, leading),
+            )
         return leaders
