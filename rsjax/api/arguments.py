@@ -10,7 +10,8 @@ import numpy as np
 
 from rsjax.engine.counts import BASE, MOST, Count
 from rsjax.engine.plan import Plan
-from rsjax.methods import METHODS, Auto
+from rsjax.methods import METHODS
+from rsjax.methods.composite.auto import Auto
 from rsjax.protocols import Method, Task, UnsupportedSpace
 from rsjax.settings import whole_number
 from rsjax.spaces.base import is_traced, round_inward

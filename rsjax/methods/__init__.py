@@ -1,21 +1,16 @@
-"""Every method. Exporting one here lists it in `METHODS`, which the contract tests run over."""
+"""Every method. A family's exports are listed in `METHODS`, and so in the contract tests."""
 
-from rsjax.methods.composite.auto import Auto
-from rsjax.methods.model.cross_entropy import CrossEntropy
-from rsjax.methods.population.de import DE
-from rsjax.methods.population.ga import GA
-from rsjax.methods.population.particles import InteractingParticles
-from rsjax.methods.population.pso import PSO
+from rsjax.methods import composite, model, population, stepping, trajectory
+from rsjax.methods.composite import *  # noqa: F403
+from rsjax.methods.model import *  # noqa: F403
+from rsjax.methods.population import *  # noqa: F403
+from rsjax.methods.stepping import *  # noqa: F403
+from rsjax.methods.trajectory import *  # noqa: F403
 from rsjax.protocols import Method
 
-__all__ = [
-    "DE",
-    "GA",
-    "PSO",
-    "Auto",
-    "CrossEntropy",
-    "InteractingParticles",
-]
-
-METHODS: dict[str, type[Method]] = {name: globals()[name] for name in sorted(__all__)}
+METHODS: dict[str, type[Method]] = {
+    name: getattr(family, name)
+    for family in (population, model, trajectory, stepping, composite)
+    for name in family.__all__
+}
 """Each method's class, by name."""

@@ -66,7 +66,7 @@ class Gaussian(_Step):
     child draws its own scale log-uniformly, which serves both exploring and refining.
     """
 
-    scale: float | tuple[float, float] = (1e-4, 0.5)
+    scale: float | tuple[float, float] = (1e-3, 0.3)
 
     def check(self) -> None:
         super().check()

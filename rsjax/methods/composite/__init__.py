@@ -1,1 +1,5 @@
 """Methods built from other methods."""
+
+from rsjax.methods.composite.auto import Auto
+
+__all__ = ["Auto"]

@@ -35,7 +35,7 @@ class DE(PopulationMethod):
     worse. A coordinate that leaves the space goes halfway from the member to the bound.
 
     Args:
-        pop_size: Default: 20 and 3 more for each coordinate, up to 200.
+        pop_size: Default: 40 and 2 more for each coordinate, up to 200.
         strategy: "base/differences/crossover". The base is "rand" (a random member), "best"
             (greedy), or "current-to-pbest" (the member, moved toward one of the best). There are
             1 or 2 differences. Crossover is "bin" (each coordinate on its own) or "exp" (a run).
@@ -48,7 +48,7 @@ class DE(PopulationMethod):
     """
 
     strategy: str = "rand/1/bin"
-    weight: float | tuple[float, float] = (0.4, 0.9)
+    weight: float | tuple[float, float] = (0.3, 0.8)
     crossover: float = 0.9
     p_best: float = 0.2
 
@@ -73,7 +73,7 @@ class DE(PopulationMethod):
         return self._donors + 1, f'for strategy "{self.strategy}" (a target and {donors} donors)'
 
     def default_size(self, task: Task) -> int:
-        return min(20 + 3 * task.domain.dim, 200)
+        return min(40 + 2 * task.domain.dim, 200)
 
     def draw(self, rng: Stream, domain: Domain) -> Noise:
         size, leader = self.batch_size, None

@@ -1,0 +1,49 @@
+"""How the benchmarks take times and print tables."""
+
+import os
+import platform
+import time
+from importlib.metadata import version
+from typing import NamedTuple
+
+import jax
+
+
+class Time(NamedTuple):
+    wall: float
+    cpu: float
+
+
+def timed(run):
+    """The time that `run()` takes until its results are ready, and those results."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    results = jax.block_until_ready(run())
+    return Time(time.perf_counter() - wall, time.process_time() - cpu), results
+
+
+def best_times(runs, repeats=5):
+    """The best time of each run. They alternate, so that a busy machine slows all alike."""
+    rounds = [[timed(run)[0] for run in runs] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def first_call(run):
+    """The wall time of `run()` with nothing traced or compiled."""
+    jax.clear_caches()
+    return timed(run)[0].wall
+
+
+def print_machine(*packages):
+    versions = ", ".join(f"{name} {version(name)}" for name in ("jax", *packages))
+    device = jax.devices()[0]
+    hardware = f"{os.cpu_count()} CPU cores" if device.platform == "cpu" else device.device_kind
+    print(f"Python {platform.python_version()}, {versions}; {hardware}\n")
+
+
+def print_header(*names):
+    print_row(*names)
+    print_row(*["---"] * len(names))
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
