@@ -26,7 +26,7 @@ def philox(key: Any, counter: Any, rounds: int = 7) -> tuple[Array, Array, Array
     Seven rounds is the published variant that passes BigCrush. It costs a third of JAX's own
     ten-round form on a CPU, where random bits are the largest part of most steps.
     """
-    k0, k1 = key
+    k0, k1 = map(jnp.asarray, key)
     a, b, c, d = counter
     m0, m1 = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
     for _ in range(rounds):

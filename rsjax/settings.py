@@ -116,7 +116,8 @@ def whole_number(value: Any, name: str, least: int, owner: str = "rsjax", why: s
 
 def _is_traced(value: Any) -> bool:
     if isinstance(value, tuple):
-        return bool(value) and all(map(_is_traced, value))
+        present = [item for item in value if item is not None]
+        return bool(present) and all(map(_is_traced, present))
     return isinstance(value, float | np.floating | np.ndarray | jax.Array | Settings)
 
 
