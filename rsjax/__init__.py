@@ -1,6 +1,6 @@
 """Random-search and population optimizers on JAX."""
 
-from rsjax import operators
+from rsjax import operators, problems
 from rsjax.api.minimize import maximize, minimize
 from rsjax.api.search import Search
 from rsjax.engine.constraints import Equality, Membership
@@ -36,5 +36,6 @@ __all__ = [
     "minimize",
     "noisy",
     "operators",
+    "problems",
 ]
 __all__ += METHODS

@@ -108,10 +108,13 @@ def _begin_chain(plan: Plan, keys: Array, place: Array, points: Array | None) ->
 
 def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Supply) -> Chain:
     method, dtype = plan.method, plan.domain.dtype
-    scores, excess, relaxation = _score(plan, run.step, chain, outcome)
+    scores, excess, relaxation = _score(plan, chain, outcome)
     ledger = chain.ledger.record(plan, chain.proposal, scores, excess)
     progress = jnp.minimum(ledger.nfev.astype(dtype) / plan.horizon, 1)
-    rule = Rule() if relaxation is None else Rule(relaxation.slack(progress))
+    rule = Rule()
+    if relaxation is not None and scores.violation is not None:
+        relaxation = relaxation.tighten(scores.violation, run.step, progress, plan.domain.dim)
+        rule = Rule(relaxation.slack(progress))
     ctx = _context(plan, rule, progress, run.step + 1)
     gradient = None
     if outcome.gradient is not None:
@@ -130,7 +133,7 @@ def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Su
 
 
 def _score(
-    plan: Plan, step: Array, chain: Chain, outcome: Outcome
+    plan: Plan, chain: Chain, outcome: Outcome
 ) -> tuple[Scores, Array | None, Relaxation | None]:
     values = plan.orient(outcome.values.astype(plan.value_dtype))
     usable = chain.proposal.active & jnp.isfinite(values)
@@ -138,7 +141,7 @@ def _score(
         return Scores(values).or_worst(usable), None, None
     excess = outcome.excess.astype(plan.domain.dtype)
     usable &= ~jnp.isnan(excess).any(axis=1)
-    relaxation, violation = chain.relaxation.observe(excess, usable, step)
+    relaxation, violation = chain.relaxation.measure(excess, usable)
     return Scores(values, violation).or_worst(usable), excess, relaxation
 
 

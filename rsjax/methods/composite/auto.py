@@ -1,11 +1,22 @@
 """The default method."""
 
+from rsjax.methods.model.cross_entropy import CrossEntropy
 from rsjax.methods.population.de import DE
-from rsjax.protocols import Method, Task
+from rsjax.methods.population.ga import GA
+from rsjax.protocols import EVERY_KIND, LETTERS, Method, Task
 
 
 class Auto(Method):
-    """Chooses a method from the space and the budget. `Result.method` tells which."""
+    """Chooses a method from the space and the objective. `Result.method` tells which.
+
+    That is cross-entropy under noise, a GA for permutations and for strings of letters, and
+    otherwise differential evolution.
+    """
+
+    kinds = EVERY_KIND
 
     def prepare(self, task: Task) -> Method:
-        return DE().prepare(task)
+        if task.noisy:
+            return CrossEntropy().prepare(task)
+        combinatorial = "permutation" in task.domain.kinds or task.domain.kinds <= LETTERS
+        return (GA() if combinatorial else DE()).prepare(task)

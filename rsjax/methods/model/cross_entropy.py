@@ -29,8 +29,9 @@ class CrossEntropy(PopulationMethod):
         elite: The share of the sample that the model is fitted to.
         covariance: "diagonal", or "full" to learn correlations at a cost cubic in the dimension.
         smoothing: How far the Gaussian's mean moves toward the fit; 1 is all the way.
-        spread_smoothing: The same for its covariance, and for the discrete models.
+        spread_smoothing: The same for its covariance.
         stretch: The share of the mean's squared shift that is added to the fitted covariance.
+        discrete_smoothing: How far the models of letters and permutations move toward the fit.
 
     Rubinstein and Kroese (2004). The stretch and the permutation model are our own choices.
     """
@@ -41,10 +42,11 @@ class CrossEntropy(PopulationMethod):
     smoothing: float = 1.0
     spread_smoothing: float = 0.3
     stretch: float = 1.0
+    discrete_smoothing: float = 0.1
 
     def check(self) -> None:
         super().check()
-        for name in ("elite", "smoothing", "spread_smoothing"):
+        for name in ("elite", "smoothing", "spread_smoothing", "discrete_smoothing"):
             self.check_number(name, 0, 1, above=True)
         self.check_option("covariance", ("diagonal", "full"))
         self.check_number("stretch", 0)
@@ -81,7 +83,7 @@ class CrossEntropy(PopulationMethod):
                 smoothing = self.smoothing, self.spread_smoothing
                 fitted.append(model.refit(sample, weights, part, smoothing, self.stretch))
             else:
-                fitted.append(model.refit(sample, weights, self.spread_smoothing))
+                fitted.append(model.refit(sample, weights, self.discrete_smoothing))
         return jax.tree.map(lambda new, old: jnp.where(elite.any(), new, old), fitted, state)
 
     def generate(

@@ -1,0 +1,19 @@
+"""An objective that brings its own space."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Problem:
+    """`rs.minimize(problem)` needs nothing more, and calling it on a point gives its value."""
+
+    name: str
+    fun: Callable[..., Any] = dataclasses.field(repr=False)
+    space: Any = dataclasses.field(repr=False)
+    constraints: tuple[Any, ...] = dataclasses.field(default=(), repr=False)
+    optimum: float | None = None  # the best known value
+
+    def __call__(self, x: Any, *args: Any) -> Any:
+        return self.fun(x, *args)
