@@ -67,8 +67,13 @@ def cec(scipy_runs, evaluations=500_000):
                 lambda p=problem: [scipy_on_cec(p, evaluations, seed) for seed in range(scipy_runs)]
             )
         solved = np.sum(result.chains.feasible & (result.chains.fun - problem.optimum <= 1e-4))
-        print_row(problem.name, f"{solved} of {CHAINS}", f"{ours.wall / CHAINS:.2f}",
-                  f"{sum(hits)} of {scipy_runs}", f"{theirs.wall / max(scipy_runs, 1):.1f}")  # fmt: skip
+        print_row(
+            problem.name,
+            f"{solved} of {CHAINS}",
+            f"{ours.wall / CHAINS:.2f}",
+            f"{sum(hits)} of {scipy_runs}",
+            f"{theirs.wall / max(scipy_runs, 1):.1f}",
+        )
 
 
 def vessel(_):

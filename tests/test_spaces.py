@@ -89,25 +89,25 @@ def test_mixed_real_integer_and_choice(method):
 @pytest.mark.parametrize("method", ["GA", "CrossEntropy"])
 def test_strings_tours_and_assignments_against_brute_force(method):
     rng = np.random.default_rng(0)
-    distance, price, secret = (
-        rng.integers(1, 99, (7, 7)),
-        rng.integers(1, 99, (7, 7)),
-        rng.integers(0, 5, 12),
-    )
+    (distance, price), secret = rng.integers(1, 99, (2, 7, 7)), rng.integers(0, 5, 12)
     orders = np.array(list(itertools.permutations(range(7))))
-    best = (
-        distance[orders, np.roll(orders, 1, 1)].sum(1).min() + price[range(7), orders].sum(1).min()
+    shortest = distance[orders, np.roll(orders, 1, 1)].sum(1).min()
+    cheapest = price[range(7), orders].sum(1).min()
+
+    def cost(p, is_tour):
+        tour = jnp.asarray(distance)[p["order"], jnp.roll(p["order"], 1)].sum()
+        jobs = jnp.asarray(price)[jnp.arange(7), p["order"]].sum()
+        return jnp.where(is_tour, tour, jobs) + jnp.sum(p["word"] != secret) + p["bits"].sum()
+
+    space = {
+        "order": rs.Permutation(7),
+        "word": rs.Choice(range(5), shape=12),
+        "bits": rs.Binary(15),
+    }
+    result = rs.minimize(
+        cost, space, method, batch_args=[True, False], chains=8, max_evals=20_000, seed=0
     )
-
-    def cost(p):
-        tour = jnp.asarray(distance)[p["tour"], jnp.roll(p["tour"], 1)].sum()
-        jobs = jnp.asarray(price)[jnp.arange(7), p["jobs"]].sum()
-        return tour + jobs + 9 * (jnp.sum(p["word"] != secret) + p["bits"].sum())
-
-    space = {"tour": rs.Permutation(7), "word": rs.Choice(range(5), shape=12),
-             "jobs": rs.Permutation(7), "bits": rs.Binary(15)}  # fmt: skip
-    result = rs.minimize(cost, space, method, chains=8, max_evals=20_000, seed=0)
-    assert result.fun == best == cost(result.x) and result.agreement >= 0.25
+    assert result.fun.tolist() == [shortest, cheapest] and np.all(result.agreement >= 0.25)
 
 
 def test_linear_objectives_end_on_a_balls_and_a_polytopes_boundary():
