@@ -134,6 +134,11 @@ class Task(NamedTuple):
     constrained: bool = False
     noisy: bool = False
     has_gradient: Callable[[], bool] = bool  # finding out costs a trace, so it is a function
+    maximize: bool = False  # whether scores are the objective's values turned round
+    # `trace(fun, *shapes)` makes a user's function fit to keep as a setting: it is read afresh in
+    # every run, where a plain function would be compiled once and miss an edited global.
+    trace: Callable[..., Any] = lambda fun, *shapes: fun
+    feasible: Any = None  # `feasible(domain, point)`, if the constraints can be tested in a step
 
     def affordable(self, size: int, least: int) -> int:
         """A default population size, cut to leave ten generations but not below `least`."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from rsjax.engine.counts import BASE, MOST, Count
 from rsjax.engine.plan import Plan
+from rsjax.engine.tracing import Program, trace
 from rsjax.methods import METHODS
 from rsjax.methods.composite.auto import Auto
 from rsjax.protocols import Method, Task, UnsupportedSpace
@@ -63,8 +64,10 @@ def make_plan(
 ) -> Plan:
     """A plan with a budget of `task.horizon`. `fields` are further fields of `Plan`."""
     dtype = task.domain.dtype
+    task = task._replace(maximize=fields.get("maximize", False), trace=_trace)
+    prepared = _prepare(method, task)
     plan = Plan(
-        method=jax.tree.map(lambda leaf: _cast(leaf, dtype), _prepare(method, task)),
+        method=jax.tree.map(lambda leaf: _cast(leaf, dtype), prepared, is_leaf=_is_program),
         domain=task.domain,
         budget=Count.of(task.horizon),
         horizon=np.asarray(task.horizon, dtype),
@@ -117,7 +120,17 @@ def _method_object(method: Any) -> Method:
     raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}.")
 
 
+def _trace(fun: Any, *shapes: Any) -> Program:
+    return trace(lambda _, *inputs: fun(*inputs), [], *shapes)
+
+
+def _is_program(node: Any) -> bool:
+    return isinstance(node, Program)
+
+
 def _cast(leaf: Any, dtype: np.dtype) -> Any:
+    if _is_program(leaf):  # Its code fixes the types of its data.
+        return leaf
     array = leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
     return array.astype(dtype) if jnp.issubdtype(array.dtype, np.floating) else array
 

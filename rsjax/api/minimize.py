@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from rsjax.api import arguments
+from rsjax.api.pointwise import feasibility
 from rsjax.engine import recheck
 from rsjax.engine.constraints import parse_constraints
 from rsjax.engine.counts import MOST, Count
@@ -138,6 +139,7 @@ def _plan(
         constrained=bool(objective.constraints),
         noisy=objective.noisy,
         has_gradient=lambda: tracer.gradient is not None,
+        feasible=feasibility(programs),
     )
     returned = dtype if programs.value is None or objective.noisy else programs.value.output.dtype
     # A host constraint counts as one value until its first call tells more.
