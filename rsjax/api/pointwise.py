@@ -29,4 +29,6 @@ class Feasibility(Settings):
 
 def feasibility(programs: Programs) -> Feasibility | None:
     """The test of the traced constraints; None without any, or where they vary by problem."""
-    return Feasibility(programs.constraints) if programs.constraints and not programs.batch else None
+    return (
+        Feasibility(programs.constraints) if programs.constraints and not programs.batch else None
+    )

@@ -1,28 +1,75 @@
 """Parts that methods are built from, and that users can replace with their own."""
 
+from rsjax.operators.acceptance import Acceptance, Improving, Metropolis, Threshold
 from rsjax.operators.crossover import PMX, SBX, Crossover, Cycle, NPoint, Order, Uniform
+from rsjax.operators.hit_and_run import (
+    BallWalk,
+    CoordinateWalk,
+    DiscreteHitAndRun,
+    HitAndRun,
+    PatternHitAndRun,
+    Reflection,
+)
 from rsjax.operators.meta_control import MetaControl
+from rsjax.operators.multiscale import MultiScale
 from rsjax.operators.mutation import Gaussian, Insert, Mutation, Polynomial, Reset, Reversal, Swap
+from rsjax.operators.neighbours import Flip, KSwap, NearestNeighbour, Rearrange
+from rsjax.operators.record_schedules import Adaptive, Analytic
+from rsjax.operators.schedules import (
+    Constant,
+    Cooling,
+    Geometric,
+    Logarithmic,
+    Quenching,
+    Reheating,
+    Schedule,
+)
 from rsjax.operators.selection import Rank, Roulette, Selection, Tournament, Truncation
+from rsjax.operators.walks import Generator
 
 __all__ = [
     "PMX",
     "SBX",
+    "Acceptance",
+    "Adaptive",
+    "Analytic",
+    "BallWalk",
+    "Constant",
+    "Cooling",
+    "CoordinateWalk",
     "Crossover",
     "Cycle",
+    "DiscreteHitAndRun",
+    "Flip",
     "Gaussian",
+    "Generator",
+    "Geometric",
+    "HitAndRun",
+    "Improving",
     "Insert",
+    "KSwap",
+    "Logarithmic",
     "MetaControl",
+    "Metropolis",
+    "MultiScale",
     "Mutation",
     "NPoint",
+    "NearestNeighbour",
     "Order",
+    "PatternHitAndRun",
     "Polynomial",
+    "Quenching",
     "Rank",
+    "Rearrange",
+    "Reflection",
+    "Reheating",
     "Reset",
     "Reversal",
     "Roulette",
+    "Schedule",
     "Selection",
     "Swap",
+    "Threshold",
     "Tournament",
     "Truncation",
     "Uniform",

@@ -1,3 +1,10 @@
 """Single-point searches made of a generator, an acceptance rule and a schedule."""
 
-__all__: list[str] = []
+from rsjax.methods.trajectory.single_point import (
+    HideAndSeek,
+    ImprovingHitAndRun,
+    SimulatedAnnealing,
+    Trajectory,
+)
+
+__all__ = ["HideAndSeek", "ImprovingHitAndRun", "SimulatedAnnealing", "Trajectory"]
