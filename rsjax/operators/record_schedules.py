@@ -108,6 +108,7 @@ class Analytic(_AtRecords):
         if table is None:
             log_size = _log_size(domain)
             return distance / jnp.maximum(wanted + log_size + _log_complement(-log_size), 0)
+        assert self.lipschitz is not None
         log_share = jnp.minimum(
             domain.dim * jnp.log(distance / self.lipschitz / _diameter(domain)), 0
         )

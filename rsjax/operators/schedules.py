@@ -52,7 +52,7 @@ class Schedule(Settings):
 
 class Scale(NamedTuple):
     first: Array  # the first temperature; 0 until the objective has shown a scale
-    count: Array
+    seen: Array  # uphill changes so far
 
 
 class Cooling(Schedule):
@@ -84,10 +84,10 @@ class Cooling(Schedule):
         """The first temperature, as far as it is known."""
         if scale is None:
             return self.start, None
-        counts = news.uphill & (scale.count < _UPHILL_SAMPLE)
+        counts = news.uphill & (scale.seen < _UPHILL_SAMPLE)
         sample = jnp.minimum(news.rise / -jnp.log(self.accept), jnp.finfo(news.rise.dtype).max)
-        first = scale.first + jnp.where(counts, (sample - scale.first) / (scale.count + 1), 0)
-        return first, Scale(first, scale.count + counts)
+        first = scale.first + jnp.where(counts, (sample - scale.first) / (scale.seen + 1), 0)
+        return first, Scale(first, scale.seen + counts)
 
     def update(self, memory: Any, news: News) -> tuple[Any, Any]:
         first, memory = self.measure(memory, news)
@@ -223,7 +223,7 @@ class Reheating(Cooling):
         first, scale = self.measure(memory.scale, news)
         record = news.ctx.rule.better(news.scores, memory.best)
         waited = jnp.where(record, 0, memory.waited + 1)
-        stalled = waited >= self.patience
+        stalled = waited >= vars(self)["patience"]
         level = memory.level + vars(self)["_log_rate"]
         heated = jnp.minimum(jnp.maximum(level + math.log(2), memory.record_level), 0)
         level = jnp.where(stalled, heated, level)
