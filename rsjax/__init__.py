@@ -2,7 +2,9 @@
 
 from rsjax import operators
 from rsjax.api.minimize import maximize, minimize
+from rsjax.api.sampling import sample
 from rsjax.api.search import Search
+from rsjax.api.volume import volume
 from rsjax.engine.constraints import Equality, Membership
 from rsjax.engine.functions import host, noisy
 from rsjax.engine.ledger import Status
@@ -36,5 +38,7 @@ __all__ = [
     "minimize",
     "noisy",
     "operators",
+    "sample",
+    "volume",
 ]
 __all__ += METHODS
