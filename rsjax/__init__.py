@@ -2,7 +2,9 @@
 
 from rsjax import operators, problems
 from rsjax.api.minimize import maximize, minimize
+from rsjax.api.sampling import sample
 from rsjax.api.search import Search
+from rsjax.api.volume import volume
 from rsjax.engine.constraints import Equality, Membership
 from rsjax.engine.functions import host, noisy
 from rsjax.engine.ledger import Status
@@ -37,5 +39,7 @@ __all__ = [
     "noisy",
     "operators",
     "problems",
+    "sample",
+    "volume",
 ]
 __all__ += METHODS
