@@ -1,3 +1,5 @@
 """Blind searches, and searches that adapt a step around one point."""
 
-__all__: list[str] = []
+from rsjax.methods.stepping.pure_random import PureRandomSearch
+
+__all__ = ["PureRandomSearch"]
