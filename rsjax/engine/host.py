@@ -98,6 +98,8 @@ class HostDriver(Driver):
 
     def _excess(self, request: Request, active: Any) -> np.ndarray | None:
         """Every constraint's misses, in the order given."""
+        if self.plan.n_constraints and not request.active.any():
+            return np.zeros((*request.active.shape, self.plan.n_constraints))
         columns, taken = [], 0
         programs = iter(self.programs.constraints)
         for constraint in self._objective.constraints:
