@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rsjax.operators.folding import folded_step
 from rsjax.operators.ranking import best_index, rows
 from rsjax.protocols import CONTINUOUS, Context, Method, Proposal, Scores
 from rsjax.spaces.domain import Domain
@@ -63,9 +64,9 @@ class Walk(NamedTuple):
 class StepSearch(Method):
     """Tries steps from the best point so far, and moves on a strict improvement.
 
-    A subclass makes the steps, in multiples of each coordinate's width, and adapts them. A step
-    that leaves the space goes halfway to the boundary. Until a point with a valid value is found,
-    the trials are spread over the whole space.
+    A subclass makes the steps, in multiples of each coordinate's width, and adapts them. Steps
+    fold back at the bounds, and one that leaves a ball or a polytope goes halfway to its surface.
+    Until a point with a valid value is found, the trials are spread over the whole space.
     """
 
     kinds: ClassVar[frozenset[str]] = CONTINUOUS
@@ -109,7 +110,7 @@ class StepSearch(Method):
     def generate(self, state: Walk, noise: Any, ctx: Context) -> tuple[Proposal, Walk]:
         domain = ctx.domain
         steps, pace = self.steps(state.pace, noise, domain)
-        trials = state.point + steps * domain.width
+        trials = folded_step(domain, state.point, steps * domain.width)
         trials = jnp.where(state.score.valid, trials, anywhere(noise[0], domain))
         return Proposal(domain.repair(trials, state.point)), state._replace(pace=pace)
 
