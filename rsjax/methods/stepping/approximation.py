@@ -20,10 +20,11 @@ _NEAR_FACE = 1e-4  # in widths
 class Descent(NamedTuple):
     point: Array
     anchor: Array  # the last point that gave a slope
-    count: Array  # (2,): the steps taken, and those among them that followed the violation
+    taken: Array  # (2,): the steps taken, and those among them that followed the violation
     typical: Array  # (2,): the usual size of the value's slope, and of the violation's
     widening: Array  # of the probes, while rounding hides their differences
     rough: Array  # (dim,): where the last slope was not finite
+    late: Array  # whether the horizon has been reached
     optimizer: Any
 
 
@@ -89,10 +90,11 @@ class StochasticApproximation(Method):
         return first_proposal(points, ctx), Descent(
             point=point,
             anchor=point,
-            count=jnp.zeros(2, np.uint32),
+            taken=jnp.zeros(2, np.uint32),
             typical=jnp.zeros(2, point.dtype),
             widening=jnp.ones((), point.dtype),
             rough=jnp.zeros(point.shape, bool),
+            late=jnp.array(False),
             optimizer=None if self.optimizer is None else self.optimizer.init(point),
         )
 
@@ -126,10 +128,12 @@ class StochasticApproximation(Method):
         if self.needs_gradient:
             nudge = 1e-6 * domain.width + 8 * np.finfo(domain.dtype).eps * jnp.abs(state.point)
         point = domain.reflect(state.point + jnp.where(state.rough, (2 * noise - 1) * nudge, 0))
-        point = jnp.where((state.count[0] == 0) & (ctx.step > 1), anywhere(noise, domain), point)
-        offsets = self.pattern(noise) * reach
+        point = jnp.where((state.taken[0] == 0) & (ctx.step > 1), anywhere(noise, domain), point)
+        # A noisy run picks its result from the proposal left over, where a probe could win by luck.
+        late = ctx.progress >= 1
+        offsets = jnp.where(late & ~state.late, 0, self.pattern(noise) * reach)
         points = domain.project(jnp.concatenate([point[None], point + offsets, point - offsets]))
-        return self.proposal(points, ctx), state._replace(point=points[0])
+        return self.proposal(points, ctx), state._replace(point=points[0], late=late)
 
     def _sides(self, array: Array) -> tuple[Array, Array]:
         return array[1 : 1 + self._pairs], array[1 + self._pairs :]
@@ -149,14 +153,14 @@ class StochasticApproximation(Method):
         room = jnp.where(slopes > 0, point - domain.low, domain.high - point)
         sizes = jnp.max(jnp.where(room > _NEAR_FACE * domain.width, jnp.abs(scaled), 0), axis=1)
         counted = jnp.stack([True, infeasible])
-        count = state.count + counted
+        taken = state.taken + counted
         # The mean spans a growing share of the run, so it forgets the start, yet settles.
-        weight = jnp.where(counted, _DELAY / (_DELAY - 1 + count.astype(dtype)), 0)
+        weight = jnp.where(counted, _DELAY / (_DELAY - 1 + taken.astype(dtype)), 0)
         typical = state.typical + weight * (sizes - state.typical)
         unit = jnp.where(typical > 0, typical, 1)
         optimizer = state.optimizer
         if self.optimizer is None:
-            fading = (_DELAY / (_DELAY + state.count[0].astype(dtype))) ** self.decay
+            fading = (_DELAY / (_DELAY + state.taken[0].astype(dtype))) ** self.decay
             descent = jnp.where(infeasible, scaled[1] / unit[1], scaled[0] / unit[0])
             move = -self.stride(domain) * fading * descent * domain.width
         else:
@@ -164,11 +168,12 @@ class StochasticApproximation(Method):
             move, optimizer = self.optimizer.update(slope, optimizer, point)
         moved = domain.project(point + jnp.where(jnp.isnan(move), 0, move))
         return state._replace(
-            point=moved, anchor=point, count=count, typical=typical, optimizer=optimizer
+            point=moved, anchor=point, taken=taken, typical=typical, optimizer=optimizer
         )
 
     def _probe(self, state: Descent, dtype: np.dtype) -> Array:
-        return self.probe * state.widening / (1 + state.count[0].astype(dtype)) ** self.probe_decay
+        assert self.probe is not None, "call prepare() first"
+        return self.probe * state.widening / (1 + state.taken[0].astype(dtype)) ** self.probe_decay
 
     def _widened(self, state: Descent, scores: Scores, ctx: Context) -> Array:
         if not self._widens or self.needs_gradient:
