@@ -12,8 +12,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
 
 from rsjax.operators.draws import weighted_indices
+from rsjax.operators.ranking import best_index, ranks, rows
+from rsjax.protocols import Rule, Scores
+from rsjax.randomness import Stream
 from rsjax.spaces.domain import Part
 
 
@@ -32,9 +36,24 @@ class Normal(NamedTuple):
         return Normal(domain.origin + domain.width / 2, domain.unit / 12**0.5, factor)
 
     def sample(self, normals: Array, part: Part) -> Array:
+        return part.domain.reflect(self.unfolded(normals))
+
+    def unfolded(self, normals: Array) -> Array:
+        """A sample before it is mirrored into the space."""
         if self.factor is not None:
             normals = jnp.matmul(normals, self.factor.T, precision="highest")
-        return part.domain.reflect(self.mean + self.deviation * normals)
+        return self.mean + self.deviation * normals
+
+    def log_density(self, points: Array, part: Part) -> Array:
+        """Of unfolded points, up to a constant that depends on the part alone."""
+        free = part.domain.width > 0
+        # The limit keeps squares finite; the density is 0 long before it.
+        offsets = jnp.clip(jnp.where(free, points - self.mean, 0) / self.deviation, -1e6, 1e6)
+        volume = jnp.sum(jnp.where(free, jnp.log(self.deviation), 0))
+        if self.factor is not None:
+            offsets = solve_triangular(self.factor, offsets.T, lower=True).T
+            volume += jnp.sum(jnp.log(jnp.diag(self.factor)))
+        return -0.5 * jnp.sum(offsets**2, axis=1) - volume
 
     def refit(
         self, points: Array, weights: Array, part: Part, smoothing: tuple[Any, Any], stretch: Any
@@ -56,9 +75,7 @@ class Normal(NamedTuple):
             old = jnp.matmul(self.factor, self.factor.T, precision="highest")
             growth, factor = _split_covariance(kept * old + smoothing[1] * fitted, self.factor)
         mean = self.mean + smoothing[0] * shift * self.deviation
-        domain = part.domain
-        deviation = jnp.minimum(self.deviation * growth, domain.high - domain.low)
-        return Normal(mean, jnp.maximum(deviation, _least_deviation(mean, part)), factor)
+        return Normal(mean, usable_deviation(self.deviation * growth, mean, part), factor)
 
 
 class Categorical(NamedTuple):
@@ -76,13 +93,73 @@ class Categorical(NamedTuple):
         """Each letter is drawn blindly with a small chance, so that none is ever lost."""
         blind = 1 / max(part.point_size, 4)
         chances = (1 - blind) * self.chances + blind * self.covering(part).chances
-        passed = uniforms[:, None] >= jnp.cumsum(chances, axis=0)[:-1]
+        return Categorical(chances).exact_sample(uniforms, part)
+
+    def exact_sample(self, uniforms: Array, part: Part) -> Array:
+        """Letters with exactly the model's chances."""
+        passed = uniforms[:, None] >= jnp.cumsum(self.chances, axis=0)[:-1]
         return jnp.minimum(passed.sum(axis=1, dtype=uniforms.dtype), part.domain.width - 1)
 
+    def indicators(self, points: Array) -> Array:
+        """(points, letters, coordinates): which letter each point has."""
+        return points[:, None] == jnp.arange(len(self.chances))[:, None]
+
+    def log_density(self, points: Array, part: Part) -> Array:
+        return jnp.sum(jnp.where(self.indicators(points), jnp.log(self.chances), 0), axis=(1, 2))
+
     def refit(self, points: Array, weights: Array, smoothing: Any) -> Categorical:
-        seen = points[:, None] == jnp.arange(len(self.chances))[:, None]
-        fitted = jnp.sum(jnp.where(seen, weights[:, None, None], 0), axis=0)
+        fitted = jnp.sum(jnp.where(self.indicators(points), weights[:, None, None], 0), axis=0)
         return Categorical(self.chances + smoothing * (fitted - self.chances))
+
+    def clamped(self, part: Part, margin: Any = None) -> Categorical:
+        """Chances that leave at least `margin` to the letters other than the likeliest."""
+        return Categorical(_clamp(self.chances, part.domain.width, _margin(margin, part)))
+
+
+class Markov(NamedTuple):
+    """Letters drawn along a chain of the coordinates, each depending on the one before."""
+
+    order: Array  # (links,): the coordinates, in the order drawn
+    chances: Array  # (links, letters, letters of the link before)
+
+    @staticmethod
+    def covering(part: Part) -> Markov:
+        even = Categorical.covering(part).chances.T
+        order = jnp.arange(len(even), dtype=np.int32)
+        return Markov(order, jnp.repeat(even[:, :, None], even.shape[1], axis=2))
+
+    @staticmethod
+    def fitted(points: Array, weights: Array, part: Part, margin: Any = None) -> Markov:
+        """The chain that greedily appends the coordinate of least entropy given the last one."""
+        size, dim = points.shape
+        seen = Categorical.covering(part).indicators(points).astype(points.dtype)
+        flat = seen.reshape(size, -1)
+
+        def append(carry: tuple[Array, Array], _: None) -> Any:
+            free, last = carry  # `last` is (letters, points): the weights, split by its letter
+            joint = jnp.matmul(last, flat, precision="highest").reshape(len(last), -1, dim)
+            total = last.sum(axis=1)[:, None, None]
+            given = jnp.where(total > 0, joint / total, joint.sum(axis=0))
+            entropy = -jnp.sum(jnp.where(joint > 0, joint * jnp.log(given), 0), axis=(0, 1))
+            at = jnp.argmin(jnp.where(free, entropy, jnp.inf)).astype(np.int32)
+            chances = _clamp(given[:, :, at].T, rows(part.domain.width, at), _margin(margin, part))
+            return (free & (jnp.arange(dim) != at), seen[:, :, at].T * weights), (at, chances)
+
+        # The first link depends on a letter that is always 0.
+        root = (jnp.arange(seen.shape[1])[:, None] == 0) * weights
+        return Markov(*lax.scan(append, (jnp.ones(dim, bool), root), length=dim)[1])
+
+    def sample(self, uniforms: Array, part: Part) -> Array:
+        def draw_next(before: Array, link: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+            edges, top, draws = link
+            passed = draws[:, None] >= rows(edges.T, before)
+            letters = jnp.minimum(passed.sum(axis=1, dtype=np.int32), top)
+            return letters, letters
+
+        tops = rows(part.domain.width, self.order).astype(np.int32) - 1
+        links = jnp.cumsum(self.chances, axis=1), tops, uniforms.T
+        letters = lax.scan(draw_next, jnp.zeros(len(uniforms), np.int32), links)[1]
+        return rows(letters, jnp.argsort(self.order)).T.astype(uniforms.dtype)
 
 
 class Ordering(NamedTuple):
@@ -123,6 +200,50 @@ class Ordering(NamedTuple):
             at_place.at[jnp.arange(items.shape[1]), items].add(gain),
             after_item.at[items, jnp.roll(items, -1, axis=1)].add(gain),
         )
+
+
+def draw_sample(rng: Stream, size: int, parts: list[Part]) -> list[Array]:
+    """The noise that each part's model turns into `size` points."""
+    return [
+        (rng.normal if part.family == "numbers" else rng.uniform)((size, part.domain.dim))
+        for part in parts
+    ]
+
+
+def elite_weights(scores: Scores, rule: Rule, share: Any, dtype: Any) -> Array:
+    """Equal weights on the valid members of the best `share`; all 0 if there are none."""
+    elite = (ranks(scores, rule) < elite_count(share, len(scores.value))) & scores.valid
+    return elite / jnp.maximum(elite.sum(dtype=dtype), 1)
+
+
+def elite_count(share: Any, size: Any) -> Array:
+    """`share * size` rounded up, where a product such as 0.1 * 30 still gives 3."""
+    return jnp.ceil(share * size * (1 - 1e-6)).astype(np.int32)
+
+
+def finite_gaps(scores: Scores, rule: Rule, dtype: Any) -> Array:
+    """How far each value is above the best. Invalid or less feasible points get the widest gap."""
+    gaps = rule.rise(scores, scores.take(best_index(scores, rule)), dtype)
+    usable = scores.valid & (gaps < jnp.inf)
+    return jnp.where(usable, gaps, jnp.max(jnp.where(usable, gaps, 0)))
+
+
+def usable_deviation(deviation: Array, centre: Array, part: Part) -> Array:
+    """`deviation`, no wider than the space and wide enough to move away from `centre`."""
+    deviation = jnp.minimum(deviation, part.domain.high - part.domain.low)
+    return jnp.maximum(deviation, _least_deviation(centre, part))
+
+
+def _margin(margin: Any, part: Part) -> Any:
+    return 1 / max(part.point_size, 3) if margin is None else margin
+
+
+def _clamp(chances: Array, letters: Array, margin: Any) -> Array:
+    """Lift rare letters to a floor, at the cost of the others. Letters are the first axis."""
+    floor = (jnp.arange(len(chances))[:, None] < letters) * margin / jnp.maximum(letters - 1, 1)
+    excess = jnp.maximum(chances - floor, 0)
+    total = excess.sum(axis=0)
+    return floor + excess * (1 - floor.sum(axis=0)) / jnp.where(total > 0, total, 1)
 
 
 def _split_covariance(covariance: Array, fallback: Array) -> tuple[Array, Array]:
