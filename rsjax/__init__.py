@@ -1,6 +1,6 @@
 """Random-search and population optimizers on JAX."""
 
-from rsjax import operators, problems
+from rsjax import operators, problems, theory
 from rsjax.api.minimize import maximize, minimize
 from rsjax.api.search import Search
 from rsjax.engine.constraints import Equality, Membership
@@ -37,5 +37,6 @@ __all__ = [
     "noisy",
     "operators",
     "problems",
+    "theory",
 ]
 __all__ += METHODS
