@@ -1,6 +1,6 @@
 """Random-search and population optimizers on JAX."""
 
-from rsjax import operators, problems
+from rsjax import operators, problems, theory
 from rsjax.api.minimize import maximize, minimize
 from rsjax.api.sampling import sample
 from rsjax.api.search import Search
@@ -40,6 +40,7 @@ __all__ = [
     "operators",
     "problems",
     "sample",
+    "theory",
     "volume",
 ]
 __all__ += METHODS
