@@ -90,7 +90,7 @@ class HitAndRun(_OnLine):
     shrink: bool = False
 
     def direction(self, rng: Stream, domain: Domain) -> Array:
-        normal = rng.normal(domain.dim)
+        normal = _normals(rng, domain.dim)
         direction = normal * domain.width
         for block, span in domain.spans():
             if block.kind == "polytope":
@@ -269,8 +269,14 @@ class BallWalk(_Stepping):
         return jnp.where(is_inside(site.domain, moved), site.domain.snap(moved), point)
 
 
+def _normals(rng: Stream, count: int) -> Array:
+    """`count` normals, drawn in rows of lengths that XLA vectorises; others are ten times slower."""
+    sizes = [count - count % 16, *(count & bit for bit in (8, 4, 2, 1))]
+    return jnp.concatenate([rng.normal(size) for size in sizes if size])
+
+
 def _unit_vector(rng: Stream, dim: int) -> Array:
-    normal = rng.normal(dim)
+    normal = _normals(rng, dim)
     return normal / jnp.linalg.norm(normal)
 
 

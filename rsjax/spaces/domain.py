@@ -140,9 +140,11 @@ class Domain(Settings):
     def chord(self, points: Array, directions: Array) -> tuple[Array, Array]:
         """The range of t that keeps `points + t * directions` inside; infinite for no direction."""
         moving = directions != 0
-        to_low, to_high = (self.low - points) / directions, (self.high - points) / directions
-        back = jnp.max(jnp.where(moving, jnp.minimum(to_low, to_high), -jnp.inf), axis=-1)
-        forth = jnp.min(jnp.where(moving, jnp.maximum(to_low, to_high), jnp.inf), axis=-1)
+        # XLA writes a quotient to memory if it is read twice, so each end has its own.
+        behind = jnp.where(directions > 0, self.low, self.high) - points
+        ahead = jnp.where(directions > 0, self.high, self.low) - points
+        back = jnp.max(jnp.where(moving, behind / directions, -jnp.inf), axis=-1)
+        forth = jnp.min(jnp.where(moving, ahead / directions, jnp.inf), axis=-1)
         for body, span in self._bodies():
             z, direction = points[..., span], directions[..., span]
             back = jnp.maximum(back, -body.reach(z, -direction))
