@@ -116,8 +116,11 @@ class Context(NamedTuple):
     rule: Rule
     worst: Scores  # one score that ranks last, of this run's types
     progress: Array  # this chain's evaluations over the horizon, held at 1 beyond it
-    step: Array  # batches evaluated so far; shared by all chains, so `lax.cond` on it is cheap
-    n_guesses: int = 0  # in `start`: how many leading points are the user's x0
+    step: Array  # batches evaluated so far
+    horizon: Any = None  # the evaluations that `progress` is measured against
+    best: Any = None  # the chain's best `Scores` so far; inside a composite, by any part
+    best_point: Any = None  # where that was; None in the chain's first `start`
+    n_guesses: int = 0  # in `start`: how many leading points were chosen, such as x0
     gradient: Array | None = None  # in `update`: at points[0]; infinite where it is not finite
 
     def unscored(self, *shape: int) -> Scores:
@@ -138,6 +141,7 @@ class Task(NamedTuple):
     # `trace(fun, *shapes)` makes a user's function fit to keep as a setting: it is read afresh in
     # every run, where a plain function would be compiled once and miss an edited global.
     trace: Callable[..., Any] = lambda fun, *shapes: fun
+    open_ended: bool = False  # whether the user set no limit, so that the horizon is a default
     feasible: Any = None  # `feasible(domain, point)`, if the constraints can be tested in a step
 
     def affordable(self, size: int, least: int) -> int:
@@ -177,7 +181,10 @@ class Method(Settings):
         raise NotImplementedError
 
     def update(self, state: Any, points: Array, scores: Scores, ctx: Context) -> Any:
-        """The state after the last proposal, the first one included, was evaluated."""
+        """The state after the last proposal, the first one included, was evaluated.
+
+        It goes only to `converged`, `settled` and `generate`, so it may hold more than they return.
+        """
         raise NotImplementedError
 
     def generate(self, state: Any, noise: Any, ctx: Context) -> tuple[Proposal, Any]:
@@ -186,6 +193,10 @@ class Method(Settings):
 
     def converged(self, state: Any) -> Array | None:
         """Whether a stopping rule in the method's definition holds; None if it has none."""
+        return None
+
+    def settled(self, state: Any, ctx: Context) -> Array | None:
+        """Whether a fresh start would now gain more; None if it cannot tell. Composites ask."""
         return None
 
 

@@ -46,6 +46,11 @@ class Stream:
         self._step = jnp.asarray(step).astype(np.uint32)
         self._used = [0, 0]
 
+    @property
+    def position(self) -> tuple[Any, Array, Any]:
+        """The key, the step and the place: arrays from which the stream can be made again."""
+        return self._key, self._step, self._place
+
     def bits(self, shape: Shape = ()) -> Array:
         """Uniform 32-bit words."""
         return self._words(count_of(shape)).reshape(shape)

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import Any, Self, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 
@@ -112,6 +113,18 @@ def whole_number(value: Any, name: str, least: int, owner: str = "rsjax", why: s
     if value < least:
         raise ValueError(f"{owner} needs {name} >= {least}{why and ' '}{why}; got {value!r}.")
     return int(value)
+
+
+def strong(tree: Any, dtype: Any) -> Any:
+    """`tree` with its weakly typed leaves, which would change type in a loop, made firm."""
+
+    def firm(leaf: Any) -> jax.Array:
+        leaf = jnp.asarray(leaf)
+        if not getattr(leaf, "weak_type", False):
+            return leaf
+        return leaf.astype(dtype if jnp.issubdtype(leaf.dtype, np.floating) else np.int32)
+
+    return jax.tree.map(firm, tree)
 
 
 def _is_traced(value: Any) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_mean, assert_shares, stream
 from scipy import stats
 
-from rsjax.engine.supply import replay, stock
+from rsjax.operators.supply import replay, stock
 from rsjax.randomness import Stream, _normal, halves, philox, seed_words
 
 

@@ -139,6 +139,7 @@ def _plan(
         constrained=bool(objective.constraints),
         noisy=objective.noisy,
         has_gradient=lambda: tracer.gradient is not None,
+        open_ended=max_evals is None and not timed and target is None and patience is None,
         feasible=feasibility(programs),
     )
     returned = dtype if programs.value is None or objective.noisy else programs.value.output.dtype

@@ -16,11 +16,11 @@ from rsjax.engine.compiling import compiled
 from rsjax.engine.constraints import parse_constraints
 from rsjax.engine.functions import require_callable
 from rsjax.engine.objective import Objective, Programs, Tracer
-from rsjax.engine.supply import apart
 from rsjax.engine.tracing import Program, inside_transformation
 from rsjax.operators.acceptance import Metropolis
 from rsjax.operators.hit_and_run import CoordinateWalk, HitAndRun
 from rsjax.operators.neighbours import KSwap
+from rsjax.operators.supply import apart
 from rsjax.operators.walks import Generator, Walk
 from rsjax.randomness import Stream, fresh_seed, seed_words
 from rsjax.settings import Settings

@@ -12,9 +12,9 @@ from jax import Array, lax
 from rsjax.api import arguments
 from rsjax.api.sampling import MOST_COUNT, SHRINKS, Law, chain_stream, first_points, law_of
 from rsjax.engine.compiling import compiled
-from rsjax.engine.supply import apart
 from rsjax.operators.chords import on_chord
 from rsjax.operators.hit_and_run import HitAndRun, Line
+from rsjax.operators.supply import apart
 from rsjax.operators.walks import Site, is_inside
 from rsjax.protocols import CONTINUOUS
 from rsjax.randomness import fresh_seed, seed_words

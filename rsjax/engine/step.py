@@ -8,6 +8,7 @@ could differ by a rounding from the one evaluated.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,9 +20,10 @@ from rsjax.engine.history import Trail
 from rsjax.engine.ledger import Ledger, Status
 from rsjax.engine.plan import Plan
 from rsjax.engine.relaxation import Relaxation
-from rsjax.engine.supply import Supply, apart, replay, stock
+from rsjax.operators.supply import Supply, apart, replay, stock
 from rsjax.protocols import Context, Proposal, Rule, Scores, worst_value
 from rsjax.randomness import Stream
+from rsjax.settings import strong
 
 # Each use of randomness has a key of its own.
 _START, _METHOD, _OBJECTIVE = range(3)
@@ -61,7 +63,7 @@ def begin(plan: Plan, seed: Array, points: Array | None = None) -> Run:
     """The state before any evaluation. `points` replaces each lane's uniform first batch."""
     keys = seed ^ _USES
     places = jnp.stack(divmod(jnp.arange(plan.lanes, dtype=np.uint32), plan.chains), axis=1)
-    chains = jax.vmap(lambda *lane: _begin_chain(plan, keys, *lane))(places, points)
+    chains = _over_lanes(plan, partial(_begin_chain, plan, keys), places, points)
     trail = Trail.blank(chains.ledger) if plan.history else None
     return Run(keys, jnp.zeros((), np.uint32), chains, trail)
 
@@ -73,7 +75,7 @@ def tell(plan: Plan, run: Run, outcome: Outcome) -> Run:
         return stock(_draw(plan), run.keys[_METHOD], run.step, place, plan.domain.dtype)
 
     supply = apart(lambda: jax.vmap(stock_lane)(run.chains.place), run.step)
-    chains = jax.vmap(lambda *lane: _step_chain(plan, run, *lane))(run.chains, outcome, supply)
+    chains = _over_lanes(plan, partial(_step_chain, plan, run), run.chains, outcome, supply)
     trail = None if run.trail is None else run.trail.record(chains.ledger, run.step)
     return Run(run.keys, run.step + 1, chains, trail)
 
@@ -101,9 +103,7 @@ def _begin_chain(plan: Plan, keys: Array, place: Array, points: Array | None) ->
     relaxation = None
     if plan.n_constraints:
         relaxation = Relaxation(jnp.zeros(plan.n_constraints, dtype), jnp.zeros((), dtype))
-    chain = Chain(place, ledger.admit(plan, proposal), state, ledger, relaxation)
-    # A weakly typed leaf would change type in the first step, and so compile the loop twice.
-    return jax.tree.map(lambda leaf: _strong(leaf, dtype), chain)
+    return strong(Chain(place, ledger.admit(plan, proposal), state, ledger, relaxation), dtype)
 
 
 def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Supply) -> Chain:
@@ -116,6 +116,7 @@ def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Su
         relaxation = relaxation.tighten(scores.violation, run.step, progress, plan.domain.dim)
         rule = Rule(relaxation.slack(progress))
     ctx = _context(plan, rule, progress, run.step + 1)
+    ctx = ctx._replace(best=ledger.best, best_point=ledger.point)
     gradient = None
     if outcome.gradient is not None:
         usable = chain.proposal.gradient & scores.valid[0] & jnp.isfinite(outcome.gradient)
@@ -128,8 +129,8 @@ def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Su
     ledger = ledger.review(plan, method.converged(state), rule)
     noise = replay(_draw(plan), supply, chain.place, dtype)
     proposal, state = method.generate(state, noise, ctx)
-    new = Chain(chain.place, ledger.admit(plan, proposal), state, ledger, relaxation)
-    return jax.tree.map(lambda leaf: _strong(leaf, dtype), new)
+    proposal = ledger.admit(plan, proposal)
+    return strong(Chain(chain.place, proposal, state, ledger, relaxation), dtype)
 
 
 def _score(
@@ -152,11 +153,11 @@ def _draw(plan: Plan) -> Callable[[Stream], Any]:
 def _context(plan: Plan, rule: Rule, progress: Array, step: Array) -> Context:
     violation = jnp.asarray(np.inf, plan.domain.dtype) if plan.n_constraints else None
     worst = Scores(jnp.asarray(worst_value(plan.value_dtype)), violation)
-    return Context(plan.domain, rule, worst, progress, step)
+    return Context(plan.domain, rule, worst, progress, step, plan.horizon, worst)
 
 
-def _strong(leaf: Any, dtype: np.dtype) -> Array:
-    leaf = jnp.asarray(leaf)
-    if not getattr(leaf, "weak_type", False):
-        return leaf
-    return leaf.astype(dtype if jnp.issubdtype(leaf.dtype, np.floating) else np.int32)
+def _over_lanes(plan: Plan, fun: Callable[..., Any], *lanes: Any) -> Any:
+    """`vmap`, except for a lone chain: its branches and inner loops then stay real ones."""
+    if plan.lanes > 1:
+        return jax.vmap(fun)(*lanes)
+    return jax.tree.map(lambda x: x[None], fun(*jax.tree.map(lambda x: x[0], lanes)))

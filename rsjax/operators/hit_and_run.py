@@ -270,7 +270,7 @@ class BallWalk(_Stepping):
 
 
 def _normals(rng: Stream, count: int) -> Array:
-    """`count` normals, drawn in rows of lengths that XLA vectorises; others are ten times slower."""
+    """`count` normals, in rows of lengths that XLA vectorises: others are ten times slower."""
     sizes = [count - count % 16, *(count & bit for bit in (8, 4, 2, 1))]
     return jnp.concatenate([rng.normal(size) for size in sizes if size])
 

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rsjax.methods.stepping.single import anywhere, choose, diagonal, first_proposal, maybe_cut
+from rsjax.methods.stepping.single import anywhere, diagonal, first_proposal, maybe_cut
+from rsjax.operators.branching import choose
 from rsjax.operators.ranking import best_index, rows
 from rsjax.protocols import Context, Method, Proposal, Rule, Scores, Task
 from rsjax.randomness import Stream

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rsjax.operators.branching import choose
 from rsjax.operators.folding import folded_step
 from rsjax.operators.ranking import best_index, rows
 from rsjax.protocols import CONTINUOUS, Context, Method, Proposal, Scores
@@ -45,13 +46,6 @@ def first_proposal(points: Array, ctx: Context) -> Proposal:
 def maybe_cut(scores: Scores, ctx: Context) -> Array:
     """Whether the budget may have ended inside this batch."""
     return (ctx.progress >= 1) & ~scores.valid[-1]
-
-
-def choose(condition: Array, chosen: Any, other: Any) -> Any:
-    """One of two pytrees, in the types of `other`."""
-    return jax.tree.map(
-        lambda a, b: jnp.where(condition, a, b).astype(jnp.result_type(b)), chosen, other
-    )
 
 
 class Walk(NamedTuple):

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from rsjax.operators.branching import any_chain
 from rsjax.randomness import Shape, Stream, count_of
 
 
@@ -31,6 +32,14 @@ def stock(draw: Callable[[Stream], Any], key: Array, step: Any, place: Array, dt
 def replay(draw: Callable[[Stream], Any], supply: Supply, place: Array, dtype: Any) -> Any:
     """The noise that `draw` makes from `supply`."""
     return draw(_Replayer(supply, place, dtype))
+
+
+def drawn(draw: Callable[[Stream], Any], rng: Stream) -> Any:
+    """`draw(rng)` for a fresh stream, made in the same way: for noise that only a branch needs."""
+    key, step, place = rng.position
+    unforeseen = any_chain(key[0] == 0).astype(np.uint32)
+    supply = apart(lambda: stock(draw, key, step, place, rng.dtype), unforeseen)
+    return replay(draw, supply, place, rng.dtype)
 
 
 def apart(compute: Callable[[], Supply], step: Array) -> Supply:
