@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from rsjax.spaces.domain import Domain
 
 # The kinds of space that a method can declare in `Method.kinds`.
-CONTINUOUS = frozenset({"real", "unbounded", "ball", "polytope"})
+BOXES = frozenset({"real", "unbounded"})
+CONTINUOUS = BOXES | {"ball", "polytope"}
 LETTERS = frozenset({"choice", "binary"})
 VECTORS = CONTINUOUS | LETTERS | {"integer"}
 EVERY_KIND = VECTORS | {"permutation"}
@@ -141,6 +142,7 @@ class Task(NamedTuple):
     # `trace(fun, *shapes)` makes a user's function fit to keep as a setting: it is read afresh in
     # every run, where a plain function would be compiled once and miss an edited global.
     trace: Callable[..., Any] = lambda fun, *shapes: fun
+    nested: bool = False  # whether this method is a part of another, which may ask `settled`
     open_ended: bool = False  # whether the user set no limit, so that the horizon is a default
     feasible: Any = None  # `feasible(domain, point)`, if the constraints can be tested in a step
 

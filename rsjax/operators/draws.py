@@ -50,6 +50,11 @@ def binomial_mask(rng: Stream, size: int, dim: int, rate: Any) -> Array:
     return forced | rng.bernoulli(rate, (size, dim))
 
 
+def binomial_mask_at(rng: Stream, size: int, dim: int) -> Array:
+    """Levels that give `binomial_mask` for a rate chosen later, as `levels < rate`."""
+    return jnp.where(rng.integers(dim, (size, 1)) == jnp.arange(dim), -1, rng.uniform((size, dim)))
+
+
 def exponential_mask(rng: Stream, size: int, dim: int, rate: Any) -> Array:
     """In each row, one cyclic run of true flags that goes on with chance `rate` at each step."""
     offset = jnp.arange(dim) - rng.integers(dim, (size, 1))

@@ -3,6 +3,7 @@
 import functools
 import operator
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -32,6 +33,12 @@ def best_index(scores: Scores, rule: Rule) -> Array:
     return jnp.where(leading, index, size - 1).min(axis=-1)
 
 
+def leader(points: Array, scores: Scores, rule: Rule) -> tuple[Array, Scores]:
+    """The best point of a batch, and its score."""
+    index = best_index(scores, rule)
+    return jax.tree.map(lambda field: rows(field, index), (points, scores))
+
+
 def ranks(scores: Scores, rule: Rule) -> Array:
     """Each score's place, from 0 for the best. Ties go to the lower index."""
     size = len(scores.value)
@@ -46,6 +53,14 @@ def ranks(scores: Scores, rule: Rule) -> Array:
         return jnp.where(earlier, ~rule.better(mine, theirs), rule.better(theirs, mine))
 
     return _total([ahead(chunk) for chunk in _chunks(size)])
+
+
+def ranks_among(scores: Scores, everyone: Scores, offset: Array, rule: Rule) -> Array:
+    """The `ranks` in `everyone` of its members from `offset` on, which have these `scores`."""
+    mine, theirs = scores.take((slice(None), None)), everyone.take((None, slice(None)))
+    earlier = jnp.arange(len(everyone.value)) < offset + jnp.arange(len(scores.value))[:, None]
+    ahead = jnp.where(earlier, ~rule.better(mine, theirs), rule.better(theirs, mine))
+    return ahead.sum(axis=1, dtype=np.int32)
 
 
 def order(scores: Scores, rule: Rule, count: int | None = None) -> Array:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rsjax.operators.ranking import best_index, rows
+from rsjax.operators.ranking import leader
 from rsjax.operators.supply import drawn
 from rsjax.protocols import GRADIENT_COST, Context, Method, Proposal, Scores, Task
 from rsjax.randomness import Stream
@@ -44,9 +43,8 @@ class Attempt(NamedTuple):
     def advance(self, part: Method, scores: Scores, rng: Stream, ctx: Context) -> Attempt:
         """Enter the scores of the pending proposal, which may be padded, and make the next."""
         points, scores = self.proposal.points, scores.take(slice(part.batch_size))
-        index = best_index(scores, ctx.rule)
-        leader = jax.tree.map(lambda field: rows(field, index), scores)
-        improved = ctx.rule.better(leader, self.best)
+        point, score = leader(points, scores, ctx.rule)
+        improved = ctx.rule.better(score, self.best)
         spent, step = self.spent + cost(self.proposal), self.step + 1
         progress = jnp.minimum(spent / self.allowance, 1)
         own = ctx._replace(progress=progress, step=step, horizon=self.allowance)
@@ -58,8 +56,8 @@ class Attempt(NamedTuple):
         attempt = Attempt(
             explicit(part, proposal),
             state,
-            jnp.where(improved, rows(points, index), self.point),
-            leader.where(improved, self.best),
+            jnp.where(improved, point, self.point),
+            score.where(improved, self.best),
             spent,
             step,
             self.allowance,
@@ -164,6 +162,12 @@ def from_point(part: Method, point: Array, rng: Stream, domain: Domain) -> Array
 def led(task: Task) -> Task:
     """`task` for a part that is launched from one chosen point."""
     return task._replace(n_guesses=1)
+
+
+def as_part(task: Task, evaluations: float, led: bool = False) -> Task:
+    """`task` for a part that gets about so many evaluations, and with `led` a chosen start."""
+    horizon, guesses = max(int(evaluations), 1), max(task.n_guesses, int(led))
+    return task._replace(horizon=horizon, n_guesses=guesses, nested=True)
 
 
 def _flag(condition: Array | None) -> Array:
