@@ -3,6 +3,8 @@
 Compiling dominates the time, so most cases share one objective that picks its form by an argument.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -147,7 +149,7 @@ def test_seeds_repeat_and_nothing_recompiles(name, count_compilations):
 
 
 @methods()
-def test_the_books_match_a_log_of_every_call(name):
+def test_the_books_match_a_log_of_every_call(name, unoptimized):
     if needs_gradient(name):
         pytest.skip("a host objective has no gradient")
     space = {kind: KINDS[kind][0] for kind in kinds_of(name)}
@@ -163,6 +165,7 @@ def test_the_books_match_a_log_of_every_call(name):
 
     result = rs.maximize(rs.host(logged), space, name, batch_args=np.arange(2), max_evals=403,
                          constraints=rs.host(slack), x0=guess, history=True, seed=0)  # fmt: skip
+    assert result.fun.dtype == np.float64
     for row, log in enumerate(logs):
         assert result.nfev[row] == len(log) <= 403
         assert result.n_invalid[row] == len(log) // 7
@@ -177,7 +180,7 @@ def test_the_books_match_a_log_of_every_call(name):
 
 
 @methods()
-def test_smallest_spaces_with_integer_values(name):
+def test_smallest_spaces_with_integer_values(name, unoptimized):
     space = {key: x for kind in kinds_of(name) for key, x in SMALLEST.get(kind, {}).items()}
     to_type = jnp.asarray if needs_gradient(name) else lambda x: jnp.round(x).astype(int) + 2**24
 
@@ -191,19 +194,20 @@ def test_smallest_spaces_with_integer_values(name):
 
 
 @methods()
-@pytest.mark.parametrize("dtype", [jnp.float32, jnp.float64])
-def test_types_hold_in_64_bit_mode(name, dtype):
+def test_types_hold_in_64_bit_mode(name):
     space = {kind: KINDS[kind][0] for kind in kinds_of(name)}
 
-    def run(seed):
+    def run(dtype, seed):
         return rs.minimize(lambda point: cost(point, jnp).astype(dtype), space, name, dtype=dtype,
                            constraints=lambda point: flat(point, jnp)[0], seed=seed, target=0,
                            patience=100, history=True).chains  # fmt: skip
 
-    with jax.enable_x64(True):
-        chains = jax.eval_shape(run, 0)
-    assert chains.fun.dtype == dtype
-    assert {x.dtype.name for x in chains.x.values()} <= {np.dtype(dtype).name, "int64", "float64"}
+    # The test of the books runs this space in float64, for every method that it does not skip.
+    for dtype in ["float32", "float64"] if needs_gradient(name) else ["float32"]:
+        with jax.enable_x64(True):
+            chains = jax.eval_shape(functools.partial(run, dtype), 0)
+        assert chains.fun.dtype == dtype
+        assert {x.dtype.name for x in chains.x.values()} <= {dtype, "int64", "float64"}
 
 
 @methods()

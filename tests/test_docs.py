@@ -1,5 +1,6 @@
 """The manual's code, and the quick examples, run."""
 
+import os
 import re
 import subprocess
 import sys
@@ -24,5 +25,6 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["mixed_design", "host_simulator"])
 def test_examples_succeed(name):
     script = ROOT / "examples" / f"{name}.py"
-    output = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    assert "success: True" in output.stdout
+    as_a_user = os.environ | {"XLA_FLAGS": ""}
+    output = subprocess.check_output([sys.executable, script], text=True, env=as_a_user)
+    assert "success: True" in output
