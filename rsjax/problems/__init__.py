@@ -1,7 +1,41 @@
 """Problems that bring their own space, and their best known value."""
 
 from rsjax.problems.base import Problem
+from rsjax.problems.bbob import bbob
 from rsjax.problems.cec import cec2006
+from rsjax.problems.classical import (
+    ackley,
+    branin,
+    cone,
+    griewank,
+    hartmann,
+    levy,
+    michalewicz,
+    rastrigin,
+    rosenbrock,
+    schwefel,
+    shekel,
+    sinusoidal,
+    sphere,
+)
 from rsjax.problems.design import pressure_vessel
 
-__all__ = ["Problem", "cec2006", "pressure_vessel"]
+__all__ = [
+    "Problem",
+    "ackley",
+    "bbob",
+    "branin",
+    "cec2006",
+    "cone",
+    "griewank",
+    "hartmann",
+    "levy",
+    "michalewicz",
+    "pressure_vessel",
+    "rastrigin",
+    "rosenbrock",
+    "schwefel",
+    "shekel",
+    "sinusoidal",
+    "sphere",
+]

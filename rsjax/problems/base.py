@@ -14,6 +14,9 @@ class Problem:
     space: Any = dataclasses.field(repr=False)
     constraints: tuple[Any, ...] = dataclasses.field(default=(), repr=False)
     optimum: float | None = None  # the best known value
+    solution: Any = dataclasses.field(default=None, repr=False)  # a point that has that value
+    # `fun - optimum`, for a problem that can compute it without the rounding of that subtraction.
+    error: Callable[..., Any] | None = dataclasses.field(default=None, repr=False)
 
     def __call__(self, x: Any, *args: Any) -> Any:
         return self.fun(x, *args)
