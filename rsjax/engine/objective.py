@@ -43,7 +43,7 @@ class Programs(Settings):
         domain, proposal = plan.domain, run.chains.proposal
         raw, words = domain.decode(proposal.points), objective_words(plan, run)
         at_all = functools.partial(self._map, plan, raw, words)
-        values = None if self.value is None else at_all(self.value)
+        values = None if self.value is None else self._values(plan, raw, words, proposal.active)
         misses = [at_all(constraint) for constraint in self.constraints]
         outcome = Outcome(values, jnp.concatenate(misses, axis=-1) if misses else None)
         if self.gradient is None:
@@ -55,6 +55,18 @@ class Programs(Settings):
             lambda: jnp.zeros_like(proposal.points[:, 0]),
         )
         return outcome._replace(gradient=gradient)
+
+    def _values(self, plan: Plan, raw: list[Array], words: Array, active: Array) -> Array:
+        assert self.value is not None
+        at_all = functools.partial(self._map, plan, raw, words, self.value)
+        if self.gradient is None or plan.method.batch_size == 1:
+            return at_all()
+        # A composite pads the single points of a gradient search to the batch of its other parts.
+        first = jax.tree.map(lambda x: x[:, :1], (raw, words))
+        at_first = functools.partial(self._map, plan, *first, self.value)
+        return lax.cond(
+            active[:, 1:].any(), at_all, lambda: jnp.broadcast_to(at_first(), active.shape)
+        )
 
     def _gradient(self, plan: Plan, raw: list[Array], words: Array) -> Array:
         assert self.gradient is not None

@@ -50,7 +50,7 @@ class Attempt(NamedTuple):
         own = ctx._replace(progress=progress, step=step, horizon=self.allowance)
         state = part.update(self.state, points, scores, own)
         converged = self.converged | _flag(part.converged(state))
-        settled = converged | _flag(part.settled(state, own))
+        settled = self.settled | converged | _flag(part.settled(state, own))
         noise = drawn(lambda rng: part.draw(rng, ctx.domain), rng.spawn())
         proposal, state = part.generate(state, noise, own._replace(gradient=None))
         attempt = Attempt(

@@ -20,6 +20,7 @@ from rsjax.randomness import Stream
 from rsjax.spaces.domain import Domain
 
 _HOP_LENGTHS = 0.02, 0.3  # deviations, in widths
+_RUNS_BETWEEN_ADOPTIONS = 3
 _SAME_PLACE = 1e-3  # in widths
 
 
@@ -33,12 +34,14 @@ class Regimes(NamedTuple):
 
 class Rounds(NamedTuple):
     attempt: Attempt
-    count: Array  # runs so far, this one included
+    runs: Array  # so far, this one included
     stale: Array  # evaluations since this run's best improved
     regimes: Regimes | None
     point: Array  # the best place where a run has ended
     score: Scores
     confirmed: Array  # how many runs have ended there
+    own: Scores  # with `hop`: the best of all runs
+    next_adoption: Array
 
 
 class Restarts(Composite):
@@ -105,7 +108,7 @@ class Restarts(Composite):
         one, zero = jnp.ones((), np.int32), jnp.zeros((), points.dtype)
         attempt = Attempt.launch(self.method, points, ctx, self._allowance(one, ctx), ctx.n_guesses)
         regimes = None if self.growth is None else Regimes(one, jnp.array(False), zero)
-        return Rounds(attempt, one, zero, regimes, points[0], ctx.worst, 0 * one)
+        return Rounds(attempt, one, zero, regimes, points[0], ctx.worst, 0 * one, ctx.worst, one)
 
     def proceed(self, state: Rounds, scores: Scores, rng: Stream, ctx: Context) -> Rounds:
         old = state.attempt
@@ -123,17 +126,15 @@ class Restarts(Composite):
         return when(over, lambda state: self._restart(state, fresh, ctx), state)
 
     def _restart(self, state: Rounds, rng: Stream, ctx: Context) -> Rounds:
-        domain, part, count = ctx.domain, self.method, state.count + 1
+        domain, part, count = ctx.domain, self.method, state.runs + 1
 
         def draw(rng: Stream) -> tuple[Array, Array, Array]:
             return domain.sample(rng, part.batch_size), rng.uniform(4), rng.normal(domain.dim)
 
         points, uniforms, normals = drawn(draw, rng)
         if self.hop is not None:
-            shortest, longest = _HOP_LENGTHS
-            steps = shortest * (longest / shortest) ** uniforms[0] * domain.width * normals
-            near = domain.project(folded_step(domain, ctx.best_point, steps))
-            points = points.at[0].set(jnp.where(uniforms[1] < self.hop, near, points[0]))
+            state, first = self._hopped(state, points[0], uniforms[:2], normals, ctx)
+            points = points.at[0].set(first)
         guesses = int(self.hop is not None)
         attempt = Attempt.launch(part, points, ctx, self._allowance(count, ctx), guesses)
         regimes = state.regimes
@@ -141,7 +142,21 @@ class Restarts(Composite):
             regimes, blocks, narrowing = self._grown(regimes, state.attempt.spent, uniforms[2:])
             attempt = attempt._replace(state=part.resized(attempt.state, blocks, narrowing))
         state = state if self.confirmations is None else _confirm(state, ctx)
-        return state._replace(attempt=attempt, count=count, stale=0, regimes=regimes)
+        return state._replace(attempt=attempt, runs=count, stale=0 * state.stale, regimes=regimes)
+
+    def _hopped(
+        self, state: Rounds, anywhere: Array, uniforms: Array, normals: Array, ctx: Context
+    ) -> tuple[Rounds, Array]:
+        """The next start. A best point that another part found is first taken as it is."""
+        domain, ended, (shortest, longest) = ctx.domain, state.attempt.best, _HOP_LENGTHS
+        steps = shortest * (longest / shortest) ** uniforms[0] * domain.width * normals
+        near = domain.project(folded_step(domain, ctx.best_point, steps))
+        first = jnp.where(uniforms[1] < self.hop, near, anywhere)
+        own = ended.where(ctx.rule.better(ended, state.own), state.own)
+        adopt = ctx.rule.better(ctx.best, own) & (state.runs >= state.next_adoption)
+        later = jnp.where(adopt, state.runs + _RUNS_BETWEEN_ADOPTIONS, state.next_adoption)
+        state = state._replace(own=own, next_adoption=later)
+        return state, jnp.where(adopt, ctx.best_point, first)
 
     def _grown(self, old: Regimes, spent: Array, uniforms: Array) -> tuple[Regimes, Array, Array]:
         """The books, and the next run's batches a generation and factor on the first step."""

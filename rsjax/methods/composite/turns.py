@@ -157,8 +157,8 @@ class Sequence(Turns):
 class Portfolio(Turns):
     """Runs several methods side by side, as insurance against choosing the wrong one.
 
-    They take short turns, so the shares hold whenever the run is stopped. A method that converges
-    leaves its share to the others, and the portfolio converges when all have.
+    They take short turns, so the shares hold whenever the run is stopped. A method that has converged
+    or stagnated leaves its share to the others, and the portfolio converges when all have.
 
     Args:
         methods: Default: `DE()` and `Restarts(CMAES())`.
@@ -183,14 +183,14 @@ class Portfolio(Turns):
         return self.relay
 
     def pace(self, state: Table, ctx: Context) -> Array:
-        bests = state.each("best").or_worst(state.launched & ~state.each("converged"))
+        bests = state.each("best").or_worst(state.launched & ~state.each("settled"))
         leading = jnp.arange(len(self.methods)) == best_index(bests, ctx.rule)
         return self.shares * jnp.where(leading, self.boost, 1)
 
     def next_turn(self, state: Table, ctx: Context) -> Array:
-        converged = state.each("converged")
-        behind = jnp.argmin(jnp.where(converged, np.inf, state.clocks))
-        return jnp.where((ctx.step % _TURN_STEPS == 0) | converged[state.turn], behind, state.turn)
+        settled = state.each("settled")
+        behind = jnp.argmin(jnp.where(settled, np.inf, state.clocks))
+        return jnp.where((ctx.step % _TURN_STEPS == 0) | settled[state.turn], behind, state.turn)
 
     def finished(self, state: Table) -> Array:
-        return state.each("converged").all()
+        return state.each("settled").all()

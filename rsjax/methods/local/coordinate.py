@@ -95,7 +95,7 @@ class CoordinateSearch(Method):
         idle = jnp.where(gained, 0, state.idle + ended)
         going = Sweep(point, best, state.base, places, rises, state.round + 1, lines, idle)
         alone = jnp.where(jnp.arange(len(places)) == 0, rows(point, lines % dim), np.inf)
-        fresh = going._replace(base=best, places=alone, rises=0, round=0)
+        fresh = going._replace(base=best, places=alone, rises=jnp.zeros_like(rises), round=0 * lines)
         return choose(ended | ~begun, fresh, going)
 
     def generate(
@@ -122,6 +122,11 @@ class CoordinateSearch(Method):
         dim = len(state.point)
         over = state.idle >= dim
         return over if self.sweeps is None else over | (state.lines >= self.sweeps * dim)
+
+    def settled(self, state: Sweep, ctx: Context) -> Array:
+        """Whether a whole sweep has left it behind another part."""
+        swept = (state.lines > 0) & (state.lines % ctx.domain.dim == 0) & (state.round == 0)
+        return swept & ctx.rule.better(ctx.best, state.score)
 
 
 def _splits(places: Array, rises: Array, discrete: Array, count: int) -> tuple[Array, Array]:

@@ -80,7 +80,7 @@ class GrowingCMAES(Method):
             return state._replace(
                 model=next_model(state.model, adapted, points, scores, ctx),
                 watch=state.watch.observe(everyone, ctx),
-                filled=0,
+                filled=0 * state.filled,
             )
 
         return when((state.filled >= state.blocks) | (ctx.step == 1), conclude, state)
@@ -101,8 +101,8 @@ class GrowingCMAES(Method):
 
         shapes = domain.dim, (domain.dim,) * (1 if base.diagonal else 2)
         zeros = tuple(jnp.zeros(shape, domain.dtype) for shape in shapes)
-        moments = lax.fori_loop(0 * state.filled, state.filled, add, zeros)
-        return state.model.adapt(*moments, rates, domain)
+        shift, squares = lax.fori_loop(0 * state.filled, state.filled, add, zeros)
+        return state.model.adapt(shift, squares, rates, domain)
 
     def generate(self, state: Gathering, noise: Stream, ctx: Context) -> tuple[Proposal, Gathering]:
         key = jnp.where(state.filled == 0, noise.position[0], state.key)

@@ -77,7 +77,7 @@ class LSHADE(PopulationMethod):
         halves = jnp.full((size + self.memory, 2), 0.5, points.dtype)
         archive = jnp.stack([points] * _LAYERS)
         return Proposal(points), Lineage(
-            points, ctx.unscored(size), archive, np.int32(size), halves[size:], halves[:size]
+            points, ctx.unscored(size), archive, jnp.int32(size), halves[size:], halves[:size]
         )
 
     def update(self, state: Lineage, points: Array, scores: Scores, ctx: Context) -> Lineage:
@@ -91,7 +91,8 @@ class LSHADE(PopulationMethod):
         ranking = order(standing, ctx.rule)
         living = jnp.round(size + (self.final_size - size) * ctx.progress).astype(np.int32)
         return Lineage(
-            *jax.tree.map(lambda field: rows(field, ranking), (members, standing)),
+            rows(members, ranking),
+            jax.tree.map(lambda field: rows(field, ranking), standing),
             jnp.where(won[:, None], pushed, state.archive),
             living,
             choose(won.any(), _remembered(state, won, gains), state.history),
