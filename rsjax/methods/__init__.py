@@ -1,5 +1,7 @@
 """Every method. A family's exports are listed in `METHODS`, and so in the contract tests."""
 
+from typing import TYPE_CHECKING
+
 from rsjax.methods import composite, model, population, stepping, trajectory
 from rsjax.methods.composite import *  # noqa: F403
 from rsjax.methods.model import *  # noqa: F403
@@ -14,3 +16,6 @@ METHODS: dict[str, type[Method]] = {
     for name in family.__all__
 }
 """Each method's class, by name."""
+
+if not TYPE_CHECKING:  # A type checker cannot compute this list, and follows the imports instead.
+    __all__ = list(METHODS)

@@ -163,43 +163,50 @@ class Markov(NamedTuple):
 
 
 class Ordering(NamedTuple):
-    """Permutations built item by item, from how often an item holds a place and follows another.
+    """Permutations built item by item, from how often an item holds a place or follows another.
 
-    The first table suits assignments and the second tours. The chance of the next item is the
-    product of the two, so whichever carries the information leads.
+    The first table suits assignments and the second tours. Each point is built from one of them,
+    and the table whose points do better builds more. Their product would count the same evidence
+    twice, and so settle too early.
     """
 
     at_place: Array  # (place, item)
     after_item: Array  # (item, next item), round the end too
+    share: Array  # of a sample, from its first point on, that is built from places
 
     @staticmethod
     def covering(part: Part) -> Ordering:
         size = part.domain.dim
         even = jnp.full((size, size), 1 / size, part.domain.dtype)
-        return Ordering(even, even)
+        return Ordering(even, even, jnp.asarray(0.5, even.dtype))
 
     def sample(self, uniforms: Array, part: Part) -> Array:
         size = part.domain.dim
-        at_place, after_item = (table + 0.5 / size**1.5 for table in self)
+        at_place, after_item = (table + 0.5 / size**2 for table in self[:2])
 
-        def place_next(carry: tuple[Array, Array], step: tuple[Array, Array]) -> Any:
-            (free, pull), (chances, uniform) = carry, step
-            item = weighted_indices(jnp.where(free, chances * pull, 0), uniform[None])[0]
-            return (free & (jnp.arange(size) != item), after_item[item]), item
+        def build(draws: Array, by_place: Array) -> Array:
+            def place_next(carry: tuple[Array, Array], step: tuple[Array, Array]) -> Any:
+                (free, following), (placed, uniform) = carry, step
+                chances = jnp.where(free, jnp.where(by_place, placed, following), 0)
+                item = weighted_indices(chances, uniform[None])[0]
+                return (free & (jnp.arange(size) != item), rows(after_item, item)), item
 
-        def build(draws: Array) -> Array:
-            start = jnp.ones(size, bool), jnp.ones_like(draws)
-            return lax.scan(place_next, start, (at_place, draws))[1]
+            return lax.scan(place_next, (jnp.ones(size, bool), at_place[0]), (at_place, draws))[1]
 
-        return jax.vmap(build)(uniforms).astype(uniforms.dtype)
+        return jax.vmap(build)(uniforms, self._by_place(len(uniforms))).astype(uniforms.dtype)
 
     def refit(self, points: Array, weights: Array, smoothing: Any) -> Ordering:
         items, gain = points.astype(np.int32), smoothing * weights[:, None]
-        at_place, after_item = ((1 - smoothing) * table for table in self)
+        at_place, after_item, share = ((1 - smoothing) * old for old in self)
+        share += jnp.sum(jnp.where(self._by_place(len(points)), gain[:, 0], 0))
         return Ordering(
             at_place.at[jnp.arange(items.shape[1]), items].add(gain),
             after_item.at[items, jnp.roll(items, -1, axis=1)].add(gain),
+            jnp.clip(share, 0.1, 0.9),
         )
+
+    def _by_place(self, count: int) -> Array:
+        return jnp.arange(count) < self.share * count
 
 
 def draw_sample(rng: Stream, size: int, parts: list[Part]) -> list[Array]:

@@ -4,8 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rsjax.operators.models import Categorical, Normal, Ordering
-from rsjax.operators.ranking import ranks
+from rsjax.operators.models import Categorical, Normal, Ordering, draw_sample, elite_weights
 from rsjax.protocols import EVERY_KIND, Context, PopulationMethod, Proposal, Scores, Task
 from rsjax.randomness import Stream
 from rsjax.spaces.domain import Domain, Part
@@ -42,7 +41,7 @@ class CrossEntropy(PopulationMethod):
     smoothing: float = 1.0
     spread_smoothing: float = 0.3
     stretch: float = 1.0
-    discrete_smoothing: float = 0.1
+    discrete_smoothing: float = 0.3
 
     def check(self) -> None:
         super().check()
@@ -55,12 +54,7 @@ class CrossEntropy(PopulationMethod):
         return min(40 + 6 * task.domain.dim, 400)
 
     def draw(self, rng: Stream, domain: Domain) -> list[Array]:
-        return [
-            (rng.normal if part.family == "numbers" else rng.uniform)(
-                (self.batch_size, part.domain.dim)
-            )
-            for part in domain.parts()
-        ]
+        return draw_sample(rng, self.batch_size, domain.parts())
 
     def start(self, points: Array, ctx: Context) -> tuple[Proposal, list[Model]]:
         return Proposal(points), [self._first_model(part) for part in ctx.domain.parts()]
@@ -73,9 +67,7 @@ class CrossEntropy(PopulationMethod):
     def update(
         self, state: list[Model], points: Array, scores: Scores, ctx: Context
     ) -> list[Model]:
-        # The margin keeps a product such as 0.1 * 30 from being rounded up to 4.
-        elite = (ranks(scores, ctx.rule) < self.elite * len(points) * (1 - 1e-6)) & scores.valid
-        weights = elite / jnp.maximum(elite.sum(dtype=points.dtype), 1)
+        weights = elite_weights(scores, ctx.rule, self.elite, points.dtype)
         fitted: list[Model] = []
         for model, part in zip(state, ctx.domain.parts(), strict=True):
             sample = points[:, part.span]
@@ -84,7 +76,7 @@ class CrossEntropy(PopulationMethod):
                 fitted.append(model.refit(sample, weights, part, smoothing, self.stretch))
             else:
                 fitted.append(model.refit(sample, weights, self.discrete_smoothing))
-        return jax.tree.map(lambda new, old: jnp.where(elite.any(), new, old), fitted, state)
+        return jax.tree.map(lambda new, old: jnp.where(scores.valid.any(), new, old), fitted, state)
 
     def generate(
         self, state: list[Model], noise: list[Array], ctx: Context
