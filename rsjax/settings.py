@@ -90,6 +90,16 @@ class Settings:
         for value in getattr(self, name):
             self._instance(name, value, kind)
 
+    def check_optimizer(self, name: str) -> None:
+        """Require None or an Optax transformation."""
+        value = getattr(self, name)
+        parts = (getattr(value, part, None) for part in ("init", "update"))
+        if value is not None and not all(map(callable, parts)):
+            raise TypeError(
+                f"{type(self).__name__} needs an Optax transformation as {name}, such as"
+                f" optax.adam(0.01); got {value!r}."
+            )
+
     def _instance(self, name: str, value: Any, kind: type) -> None:
         if not isinstance(value, kind):
             raise TypeError(

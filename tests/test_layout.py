@@ -39,6 +39,11 @@ def test_every_module_is_in_a_room():
     } <= set(ROOMS)
 
 
+def test_the_top_level_holds_only_public_names_and_rooms():
+    names = {name for name in vars(rsjax) if not name.startswith("_")}
+    assert names - set(ROOMS) == set(rsjax.__all__) - set(ROOMS)
+
+
 def test_importing_is_light_and_starts_no_backend():
     # JAX refuses this setting once a backend has started.
     script = """

@@ -138,6 +138,21 @@ def test_pso_draws_for_each_coordinate_and_limits_velocity():
     np.testing.assert_allclose(limited.points[0], np.minimum(free.points[0], 0.5))
 
 
+def test_pso_travels_far_and_does_not_freeze_on_levels():
+    space = {"x": rs.Real(start=0, scale=1), "bits": rs.Binary(24)}
+    result = rs.minimize(lambda p: abs(p["x"] / 1e5 - 1) + p["bits"].sum(), space, "PSO",
+                         chains=16, max_evals=20_000, seed=0)  # fmt: skip
+    assert np.all(result.chains.x["bits"] == 0) and np.median(result.chains.fun) < 1e-3
+
+
+def test_particles_read_their_schedule_afresh():
+    heat = np.zeros(1, np.float32)
+    method, found = rs.InteractingParticles(temperature=lambda _: jnp.asarray(heat)), []
+    for heat[0] in 1e-6, 1e6:
+        found.append(rs.minimize(sphere, [(-5, 5)] * 5, method, max_evals=10_000, seed=0).fun)
+    assert found[0] < 0.01 < found[1]
+
+
 def test_pso_constriction_is_clercs_factor():
     points, values = np.random.default_rng(0).random((8, 3)), np.arange(8)
     moved = [

@@ -164,6 +164,41 @@ def test_a_quadratic_has_the_chi_square_law_at_any_temperature(temperature):
     assert_uniform(chi2.cdf((x**2).sum(1) / temperature, 3))
 
 
+def test_defaults_weigh_modes_and_follow_any_shape():
+    def mixture(x, share, distance, spreads):
+        near, far = (jnp.sum(((x - centre) / spreads) ** 2) / 2 for centre in (0, distance))
+        return -jnp.logaddexp(jnp.log(share) - near, jnp.log1p(-share) - far)
+
+    def run(*args, **more):
+        space = rs.Real(start=np.full(3, 2), scale=4)
+        return rs.sample(space, 2000, mixture, args=tuple(map(np.float32, args)), seed=9, **more)
+
+    modes = 0.8, 4, [0.1] * 3
+    assert_mean(run(*modes)[:, 0] < 2, 0.8)
+    with pytest.raises(AssertionError):
+        assert_mean(run(*modes, steps=300)[:, 0] < 2, 0.8)
+    spreads = [1e3, 1, 1e-3]
+    assert_mean((run(0.5, 0, spreads) / spreads) ** 2, 1)
+
+
+def test_defaults_spread_along_a_thin_strip_and_keep_a_sum_of_bits():
+    space = {"x": rs.Real(0, 1, shape=2), "bits": rs.Binary(10)}
+    rules = [lambda p: abs(p["x"][0] - p["x"][1]) - 1e-3, rs.Equality(lambda p: sum(p["bits"]) - 3)]
+    start = {"x": [0.1, 0.1], "bits": [1] * 3 + [0] * 7}
+    p = rs.sample(space, 1500, constraints=rules, x0=start, seed=10)
+    assert_uniform(p["x"][:, 0])
+    assert_mean(p["bits"], 0.3)
+    assert np.all(p["bits"].sum(1) == 3)
+
+
+def test_a_law_that_was_not_reached_is_refused():
+    apart = {"constraints": lambda x: 0.4 - abs(x - 0.5), "generator": ops.BallWalk(0.1)}
+    with pytest.raises(ValueError, match="had not mixed"):
+        rs.sample(rs.Real(0, 1), 5, lambda x: x, **apart, seed=0)
+    with pytest.raises(ValueError, match="no finite mass"):
+        rs.sample(rs.Real(start=0, scale=1), 5, lambda x: 0 * x, seed=0)
+
+
 def test_labels_float64_and_seeds():
     space = {"alloy": rs.Choice(["a", "b"]), "x": rs.Real(1, 9, log=True)}
     one, again, other = (rs.sample(space, 50, seed=s, dtype=jnp.float64) for s in (0, 0, 1))

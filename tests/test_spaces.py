@@ -118,6 +118,14 @@ def test_linear_objectives_end_on_a_balls_and_a_polytopes_boundary():
     np.testing.assert_allclose(np.hstack(result.x), [-1.2, -1.6, 0, 0, 0, 1], atol=5e-3)
 
 
+def test_a_float32_guess_on_a_surface_is_accepted():
+    guess = np.float32([0.6, 0.8]), np.float32([0.1, 0.2, 0.3, 0.4])
+    search = rs.Search((rs.Ball(2), rs.Polytope(*SIMPLEX)), "PureRandomSearch", x0=guess)
+    ball, simplex = (np.asarray(x[0], float) for x in search.ask(search.init(0))[0])
+    np.testing.assert_allclose(np.r_[ball, simplex], np.hstack(guess), atol=1e-5)
+    assert ball @ ball <= 1 and simplex.sum() <= 1
+
+
 def test_a_space_around_parameters_reaches_beyond_its_scale():
     params = {"layer": {"w": jnp.zeros((2, 2)), "b": np.ones(2)}, "gain": [0.0, 1.0]}
 
@@ -160,6 +168,9 @@ def test_wide_integers_need_float64():
         (lambda: rs.Integer(3, 2), "low <= high"),
         (lambda: rs.Choice([]), "at least one"),
         (lambda: rs.Choice({1, 2}), "fixed order"),
+        (lambda: rs.Choice(3), "list or a dict"),
+        (lambda: rs.Search(rs.Real(1e9 + 1, 1e9 + 2)), "range is lost to rounding in float32"),
+        (lambda: rs.Search(rs.Real(start=1e9, scale=1)), "scale is lost to rounding in float32"),
         (lambda: rs.Binary(0), "n >= 1"),
         (lambda: rs.Ball(2, radius=0), "radius"),
         (lambda: rs.Polytope([[1.0, 0]], [1]), "unbounded"),

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from rsjax.api import arguments
+from rsjax.api.mixing import AmongCrowd, have_mixed
 from rsjax.api.pointwise import Feasibility, evaluate, feasibility
 from rsjax.engine.compiling import compiled
 from rsjax.engine.constraints import parse_constraints
@@ -30,6 +31,7 @@ from rsjax.spaces.layout import Layout
 SHRINKS = 64  # tries on a chord; each cuts it by half or more on average
 MOST_COUNT = 2**26
 _LEAST_DRAWS = 16_384  # uniform points that are tested for a feasible start
+_LEAST_CHAINS = 1024  # with fewer, a lack of mixing would not show
 _DEFAULT = HitAndRun(SHRINKS, True), CoordinateWalk(SHRINKS, True), KSwap(2)
 
 
@@ -67,9 +69,9 @@ def sample(
 ) -> Any:
     """`count` points of `space`, uniform or with density proportional to exp(-fun / temperature).
 
-    Each point is the end of a Hit-and-Run chain of its own. The law is exact in the limit of many
-    steps, and from the first if the start already has it. Separate pieces of a set, and modes
-    behind high barriers, can need far more steps than the default.
+    Each point is the end of a Hit-and-Run chain of its own. By default at least 1,024 chains run
+    until they have forgotten where they were and their law has stopped changing; if that does not
+    happen, it raises `ValueError`. No test can see a mode or a piece that no chain has found.
 
     Args:
         space, constraints, args, seed, dtype: As for `minimize`; JAX must trace the functions.
@@ -77,9 +79,9 @@ def sample(
         count: The number of points.
         fun: The energy. Where it is not finite, the density is 0.
         temperature: Above 0.
-        generator: Symmetric generators from `rs.operators`. By default, Hit-and-Run for numbers,
-            a fresh level for one bit or choice, and swaps for a permutation.
-        steps: Moves in each chain. Default: 200 + 10 * dim**2, up to 20,000.
+        generator: Symmetric generators from `rs.operators`. By default, Hit-and-Run, and swaps
+            for a permutation. Without `steps`, it also moves along the gaps between chains.
+        steps: Make exactly this many moves in each chain, and test nothing.
         x0: Where the chains start: one point, or several taken in turn. By default, at uniform
             feasible points. A set that those would miss needs it, as does an unbounded one.
 
@@ -95,13 +97,20 @@ def sample(
         if "unbounded" in domain.kinds and fun is None and law.feasible is None:
             raise ValueError("An unbounded space has no uniform law: give a fun, or bounds.")
         walk.stretches(domain)
-        if steps is None:
-            steps = min(200 + 10 * domain.dim**2, 20_000)
-        steps = arguments.count_argument(steps, "steps", 2**31 - 1)
+        if steps is not None:
+            steps = arguments.count_argument(steps, "steps", 2**31 - 1)
         law = law.evolve(temperature=np.asarray(temperature, domain.dtype))
         key = seed_words(fresh_seed() if seed is None else seed)
-        points = first_points(law, layout, x0, key, count)
-        raw = jax.device_get(_run(law, walk, points, key, np.uint32(steps)))
+        chains = count if steps else max(count, _LEAST_CHAINS)
+        points = first_points(law, layout, x0, key, chains)
+        exact = fun is None and x0 is None and not domain.kinds & {"unbounded", "polytope"}
+        if steps or not exact or len(points) < count:
+            points = np.resize(points, (chains, domain.dim))
+            if steps:
+                points = _run(law, walk, points, key, np.uint32(0), np.uint32(steps))[0]
+            else:
+                points = _mix(law, None if generator is None else walk, points, key)
+        raw = jax.device_get(_decode(domain, np.asarray(points)[:count]))
         return layout.build([np.asarray(values) for values in layout.values(raw)])
 
 
@@ -133,7 +142,7 @@ def law_of(
 
 
 def first_points(law: Law, layout: Layout, x0: Any, key: Any, count: int) -> np.ndarray:
-    """`count` points of positive density, repeated in turn if there are too few."""
+    """Up to `count` points of positive density: the guesses, or else uniform ones."""
     if x0 is not None:
         points, allowed = jax.device_get(_guesses(law, layout.encode(x0).astype(law.domain.dtype)))
         if not allowed.all():
@@ -147,12 +156,37 @@ def first_points(law: Law, layout: Layout, x0: Any, key: Any, count: int) -> np.
                 f"None of {size:,} uniform points meets the constraints with a finite value."
                 " Pass one that does as x0, or narrow the space."
             )
-    points = points[allowed]
-    return points[np.arange(count) % len(points)]
+    return points[allowed][:count]
 
 
 def chain_stream(key: Array, step: Any, use: Any, chain: Array, dtype: Any) -> Stream:
     return Stream(key, step, (jnp.asarray(use).astype(np.uint32), chain), dtype)
+
+
+def _mix(law: Law, walk: Walk | None, points: np.ndarray, key: Any) -> np.ndarray:
+    """Run the chains twice as long each time, until the last half has changed nothing."""
+    dim = law.domain.dim
+    stint, most = 10 + 2 * dim, min(2000 + 40 * dim**2, 20_000)
+    taken, earlier = 0, None
+    while taken < most:
+        for _ in range(max(taken // stint, 2)):
+            moves = walk or Walk((AmongCrowd(SHRINKS, True, points), KSwap(2)))
+            span = np.array([taken, taken + stint], np.uint32)
+            points, energies = jax.device_get(_run(law, moves, points, key, *span))
+            taken += stint
+        far = np.abs(points).max() > np.finfo(points.dtype).max / 1e4
+        if far and "unbounded" in law.domain.kinds:
+            raise ValueError("The chains ran off to infinity: the law has no finite mass.")
+        later = np.column_stack([points, energies])
+        caged = law.value is None and law.feasible is not None and np.all(points == points[0])
+        if earlier is not None and not caged and have_mixed(earlier, later):
+            return points
+        earlier = later
+    raise ValueError(
+        f"The chains had not mixed after {taken:,} steps, so their law may be wrong. It may have"
+        " separate modes or pieces. Sample each on its own, raise the temperature, or pass"
+        " steps= to take the chains as they are."
+    )
 
 
 def _walk_of(generator: Any) -> Walk:
@@ -164,6 +198,9 @@ def _walk_of(generator: Any) -> Walk:
         if not each.symmetric:
             raise ValueError(f"{type(each).__name__} is not symmetric, so it samples no exact law.")
     return Walk(generators)
+
+
+_decode = compiled(Domain.decode)
 
 
 @compiled
@@ -180,7 +217,8 @@ def _uniform(law: Law, key: Array, rows: Array) -> tuple[Array, Array]:
 
 
 @compiled
-def _run(law: Law, walk: Walk, points: Array, key: Array, steps: Array) -> list[Array]:
+def _run(law: Law, walk: Walk, points: Array, key: Array, first: Array, last: Array) -> Any:
+    """The points and their energies after the moves numbered from `first` up to `last`."""
     domain, chains = law.domain, jnp.arange(len(points), dtype=np.uint32)
     whole = law.feasible is None and law.value is None
     walk = jax.tree.map(lambda x: x.astype(domain.dtype) if x.dtype.kind == "f" else x, walk)
@@ -205,4 +243,4 @@ def _run(law: Law, walk: Walk, points: Array, key: Array, steps: Array) -> list[
         return jax.vmap(move)(*state, noise)
 
     start = points, jax.vmap(law.energy)(points)
-    return domain.decode(lax.fori_loop(np.uint32(0), steps, advance, start)[0])
+    return lax.fori_loop(first, last, advance, start)

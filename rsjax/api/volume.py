@@ -89,7 +89,7 @@ def volume(
         if np.any(domain.width == 0):
             return Volume(0.0, -math.inf, 0.0, 0)
         key = seed_words(fresh_seed() if seed is None else seed)
-        points = first_points(law, layout, x0, key, chains)
+        points = np.resize(first_points(law, layout, x0, key, chains), (chains, dim))
         return _Estimator(law, key, points, steps).run()
 
 

@@ -242,17 +242,23 @@ class OfStep(Schedule):
     function: Callable[[Array], Any]
 
     def prepare(self, task: Task) -> Schedule:
-        def temperature(step: Array) -> Array:
-            value = jnp.asarray(self.function(step), task.domain.dtype)
-            if value.size != 1:
-                raise ValueError(f"A schedule must give one number; got shape {value.shape}.")
-            return value.reshape(())
-
-        return OfStep(task.trace(temperature, jax.ShapeDtypeStruct((), np.int32)))
+        return OfStep(traced_schedule(self.function, task))
 
     def update(self, memory: None, news: News) -> tuple[Any, None]:
         step = jnp.minimum(news.ctx.step - 1, 2**31 - 1).astype(np.int32)
         return jnp.fmax(self.function(step), 0), None
+
+
+def traced_schedule(function: Callable[[Array], Any], task: Task) -> Callable[[Array], Array]:
+    """A user's function of the step, read afresh for this run."""
+
+    def temperature(step: Array) -> Array:
+        value = jnp.asarray(function(step), task.domain.dtype)
+        if value.size != 1:
+            raise ValueError(f"A schedule must give one number; got shape {value.shape}.")
+        return value.reshape(())
+
+    return task.trace(temperature, jax.ShapeDtypeStruct((), np.int32))
 
 
 def _log(rate: Any) -> Any:

@@ -97,13 +97,10 @@ class Walk(Settings):
                 " generators with one that can, or leave generator at its default."
             )
 
-        found = []
-        for (index, _), group in itertools.groupby(domain.spans(), owner):
-            blocks, spans = zip(*group, strict=True)
-            span = slice(spans[0].start, spans[-1].stop)
-            box = (side[span] for side in (domain.low, domain.high, domain.origin, domain.width))
-            found.append(Stretch(self.generators[index], span, Domain(blocks, *box)))
-        return found
+        return [
+            Stretch(self.generators[index], *domain.section(group))
+            for (index, _), group in itertools.groupby(domain.spans(), owner)
+        ]
 
     def tests_membership(self, domain: Domain) -> bool:
         return any(stretch.generator.tests_membership for stretch in self.stretches(domain))

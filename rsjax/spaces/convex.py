@@ -13,6 +13,7 @@ from rsjax.spaces.base import Body, as_floats, namespace, require_inside
 # Points keep this many roundings away from a curved or slanted face, so that the user's own
 # arithmetic also finds them inside.
 _MARGIN = 4
+_GUESS_SLACK = _MARGIN * 2.0**-23  # A guess on the surface may have been rounded to float32.
 
 
 class Ball(Body):
@@ -39,7 +40,7 @@ class Ball(Body):
 
     def encode(self, value: Any) -> Any:
         x = as_floats(value, "it")
-        inside = (x * x).sum(-1) ** 0.5 <= self.radius * (1 + 1e-12)
+        inside = (x * x).sum(-1) ** 0.5 <= self.radius * (1 + _GUESS_SLACK)
         require_inside(inside, x, "inside the ball")
         return x
 
@@ -110,7 +111,7 @@ class Polytope(Body):
         x = as_floats(value, "it")
         fits = x.shape[-1:] == self.point_shape
         require_inside(
-            fits and x @ self.A.T <= self.b + self._rounding(float), x, "in the polytope"
+            fits and x @ self.A.T <= self.b + self._rounding(np.float32), x, "in the polytope"
         )
         return x
 

@@ -130,6 +130,8 @@ class Choice(Levels):
         self._set("shape", as_shape(self.shape, "Choice"))
         if isinstance(self.options, set | frozenset):
             raise TypeError("Choice needs its options in a fixed order: pass a list, not a set.")
+        if not np.iterable(self.options):
+            raise TypeError(f"Choice needs a list or a dict of options; got {self.options!r}.")
         labels = list(self.options)
         values = list(self.options.values()) if isinstance(self.options, Mapping) else labels
         if not labels:

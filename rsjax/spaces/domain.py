@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -89,11 +89,15 @@ class Domain(Settings):
         """The numbers, the letters, and each permutation, as far as the space has them."""
         parts = []
         for (name, _), group in itertools.groupby(self.spans(), _part_key):
-            blocks, spans = zip(*group, strict=True)
-            span = slice(spans[0].start, spans[-1].stop)
-            box = (side[span] for side in (self.low, self.high, self.origin, self.width))
-            parts.append(Part(name, span, Domain(blocks, *box), self.dim))
+            parts.append(Part(name, *self.section(group), self.dim))
         return parts
+
+    def section(self, placed: Iterable[tuple[Any, slice]]) -> tuple[slice, Domain]:
+        """The place and the domain of some consecutive items of `spans`."""
+        blocks, spans = zip(*placed, strict=True)
+        span = slice(spans[0].start, spans[-1].stop)
+        box = (side[span] for side in (self.low, self.high, self.origin, self.width))
+        return span, Domain(blocks, *box)
 
     def sample(self, rng: Stream, count: int) -> Array:
         """`count` independent uniform points."""

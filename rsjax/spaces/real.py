@@ -106,10 +106,17 @@ class Real(Space):
                     " Narrow them, or pass dtype=jnp.float64."
                 )
         low, high = round_inward(xp.maximum(self.low, -wall), xp.minimum(self.high, wall), dtype)
-        if self.start is None:
-            return self.evolve(low=low, high=high)
-        start, scale = self.start.astype(dtype), self.scale.astype(dtype)
-        return self.evolve(low=low, high=high, start=start, scale=scale)
+        cast = self.evolve(low=low, high=high)
+        if self.start is not None:
+            cast = cast.evolve(start=self.start.astype(dtype), scale=self.scale.astype(dtype))
+        first, last = cast.region()
+        if not is_traced(first, last) and np.any((first == last) & (self.low < self.high).ravel()):
+            what = "range" if self.start is None else "scale"
+            raise ValueError(
+                f"Real's {what} is lost to rounding in {dtype}, so the variable could not move."
+                " Widen it, search an offset from its centre, or pass dtype=jnp.float64."
+            )
+        return cast
 
     def limits(self) -> tuple[Any, Any]:
         return self._warp(self.low).ravel(), self._warp(self.high).ravel()

@@ -1,10 +1,10 @@
 """The cross-entropy method."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rsjax.operators.models import Categorical, Normal, Ordering, draw_sample, elite_weights
+from rsjax.operators.walks import select
 from rsjax.protocols import EVERY_KIND, Context, PopulationMethod, Proposal, Scores, Task
 from rsjax.randomness import Stream
 from rsjax.spaces.domain import Domain, Part
@@ -76,7 +76,7 @@ class CrossEntropy(PopulationMethod):
                 fitted.append(model.refit(sample, weights, part, smoothing, self.stretch))
             else:
                 fitted.append(model.refit(sample, weights, self.discrete_smoothing))
-        return jax.tree.map(lambda new, old: jnp.where(scores.valid.any(), new, old), fitted, state)
+        return select(scores.valid.any(), fitted, state)
 
     def generate(
         self, state: list[Model], noise: list[Array], ctx: Context

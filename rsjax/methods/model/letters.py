@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rsjax.operators.models import Categorical, Markov, elite_weights
 from rsjax.operators.ranking import best_index, rows
+from rsjax.operators.walks import select
 from rsjax.protocols import LETTERS, Context, PopulationMethod, Proposal, Scores, Task
 from rsjax.randomness import Stream
 from rsjax.spaces.domain import Domain, Part
@@ -85,7 +85,7 @@ class _Refitting(PopulationMethod):
     def update(self, state: Any, points: Array, scores: Scores, ctx: Context) -> Any:
         weights = elite_weights(scores, ctx.rule, self.elite, points.dtype)
         fitted = self._fit(points, weights, _letters(ctx))
-        return jax.tree.map(lambda new, old: jnp.where(scores.valid.any(), new, old), fitted, state)
+        return select(scores.valid.any(), fitted, state)
 
     def _fit(self, points: Array, weights: Array, part: Part) -> Any:
         raise NotImplementedError

@@ -9,6 +9,7 @@ from jax import Array
 
 from rsjax.operators.models import Categorical, Normal, draw_sample, elite_count, finite_gaps
 from rsjax.operators.ranking import ranks
+from rsjax.operators.walks import select
 from rsjax.protocols import Context, Method, PopulationMethod, Proposal, Rule, Scores, Task
 from rsjax.randomness import Stream
 from rsjax.spaces.domain import Domain, Part
@@ -132,7 +133,7 @@ class MRAS(PopulationMethod):
             self._refit(model, state.drawn[:, part.span], weights, part)
             for model, part in zip(state.models, ctx.domain.parts(), strict=True)
         ]
-        models = jax.tree.map(lambda new, old: jnp.where(elite.any(), new, old), fitted, state[0])
+        models = select(elite.any(), fitted, state.models)
         return state._replace(models=models, reference=reference)
 
     def _sharpen(self, old: Reference, scores: Scores, ctx: Context) -> Reference:

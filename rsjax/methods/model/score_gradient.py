@@ -56,12 +56,7 @@ class ScoreGradientSearch(PopulationMethod):
     def check(self) -> None:
         super().check()
         self.check_option("shaping", ("rank", "value"))
-        parts = (getattr(self.optimizer, name, None) for name in ("init", "update"))
-        if self.optimizer is not None and not all(map(callable, parts)):
-            raise TypeError(
-                "ScoreGradientSearch needs an Optax transformation, such as optax.adam(0.1), as"
-                f" optimizer; got {self.optimizer!r}."
-            )
+        self.check_optimizer("optimizer")
 
     def default_size(self, task: Task) -> int:
         return min(20 + 2 * task.domain.dim, 200)

@@ -11,8 +11,10 @@ from rsjax.operators.chords import along_chord
 from rsjax.operators.draws import distinct_others, weighted_indices
 from rsjax.operators.meta_control import MetaControl
 from rsjax.operators.ranking import best_index, rows
-from rsjax.protocols import Context, PopulationMethod, Proposal, Scores, Task
+from rsjax.operators.schedules import traced_schedule
+from rsjax.protocols import Context, Method, PopulationMethod, Proposal, Scores, Task
 from rsjax.randomness import Stream
+from rsjax.settings import Settings
 from rsjax.spaces.domain import Domain
 
 _ACCEPTED_SHARE = 0.3  # what the length of local moves is steered toward
@@ -63,7 +65,9 @@ class InteractingParticles(PopulationMethod):
 
     def check(self) -> None:
         super().check()
-        if not (isinstance(self.temperature, MetaControl) or callable(self.temperature)):
+        if isinstance(self.temperature, type | Settings):
+            self.check_type("temperature", MetaControl)
+        elif not callable(self.temperature):
             self.check_number("temperature", 0, above=True)
         self.check_option("selection", ("steady", "classic"))
         self.check_number("local", 0, 1)
@@ -73,6 +77,12 @@ class InteractingParticles(PopulationMethod):
 
     def default_size(self, task: Task) -> int:
         return 100
+
+    def prepare(self, task: Task) -> Method:
+        method = super().prepare(task)
+        if not callable(self.temperature):
+            return method
+        return method.evolve(temperature=traced_schedule(self.temperature, task))
 
     def draw(self, rng: Stream, domain: Domain) -> Noise:
         size = self.batch_size

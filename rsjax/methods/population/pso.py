@@ -14,6 +14,8 @@ from rsjax.protocols import Context, PopulationMethod, Proposal, Scores, Task
 from rsjax.randomness import Stream, halves
 from rsjax.spaces.domain import Domain
 
+_KICKS = 0.5  # a particle and step, if every coordinate is discrete
+
 
 class Swarm(NamedTuple):
     points: Array
@@ -30,7 +32,8 @@ class PSO(PopulationMethod):
         v <- inertia * v + cognitive * r * (own best - x) + social * s * (neighbours' best - x)
         x <- x + v
 
-    A coordinate that would leave the space goes halfway to the bound instead.
+    A coordinate that would leave the space goes halfway to the bound instead. Rounding would
+    freeze a discrete one, so now and then it is kicked to another level; that rule is our own.
 
     Args:
         pop_size: Default: 40.
@@ -42,6 +45,7 @@ class PSO(PopulationMethod):
         neighbourhood: Whose best points a particle sees, beside its own: "global" (all), "ring"
             (two), or "von_neumann" (four, on a torus). Smaller ones explore for longer.
         max_velocity: The longest step in a coordinate, as a share of its width; None for no limit.
+            An unbounded coordinate's width grows with its distance from the start.
 
     Kennedy and Eberhart (1995); Clerc and Kennedy (2002).
     """
@@ -74,8 +78,15 @@ class PSO(PopulationMethod):
     def default_size(self, task: Task) -> int:
         return 40
 
-    def draw(self, rng: Stream, domain: Domain) -> Array:
-        return rng.bits((self.batch_size, domain.dim))
+    def draw(self, rng: Stream, domain: Domain) -> tuple[Array, Array | None]:
+        shape = self.batch_size, domain.dim
+        pulls = rng.bits(shape)
+        if not domain.discrete.any():
+            return pulls, None
+        chance, length = halves(rng.bits(shape), domain.dtype)
+        # Lengths run from one level to the whole range, evenly in their logarithm.
+        kicks = jnp.where(chance < _KICKS / domain.dim / 2, -1, 1) * domain.unit**length
+        return pulls, jnp.where(domain.discrete & (chance < _KICKS / domain.dim), kicks, 0)
 
     def start(self, points: Array, ctx: Context) -> tuple[Proposal, Swarm]:
         velocities = 0.5 * (jnp.roll(points, 1, axis=0) - points)
@@ -86,7 +97,7 @@ class PSO(PopulationMethod):
         bests = jnp.where(kept[:, None], state.bests, points)
         return Swarm(points, state.velocities, bests, state.scores.where(kept, scores))
 
-    def generate(self, state: Swarm, noise: Array, ctx: Context) -> tuple[Proposal, Swarm]:
+    def generate(self, state: Swarm, noise: Any, ctx: Context) -> tuple[Proposal, Swarm]:
         domain, points = ctx.domain, state.points
         cognitive, social = self._pulls
         inertia: Any = self.inertia
@@ -96,7 +107,8 @@ class PSO(PopulationMethod):
             cognitive, social = inertia * cognitive, inertia * social
         elif isinstance(inertia, tuple):
             inertia = inertia[1] + (inertia[0] - inertia[1]) * ctx.progress
-        own, shared = halves(noise, domain.dtype)
+        pulls, kicks = noise
+        own, shared = halves(pulls, domain.dtype)
         leaders = rows(state.bests, self._leaders(state.scores, ctx))
         velocities = (
             inertia * state.velocities
@@ -105,10 +117,15 @@ class PSO(PopulationMethod):
         )
         if self.max_velocity is not None:
             limit = self.max_velocity * domain.width
+            if "unbounded" in domain.kinds:
+                limit = jnp.maximum(limit, self.max_velocity * jnp.abs(points - domain.origin))
             limit = jnp.where(domain.discrete, jnp.maximum(limit, 1), limit)
             velocities = jnp.clip(velocities, -limit, limit)
         moved = domain.repair(points + velocities, points)
-        return Proposal(moved), state._replace(velocities=moved - points)
+        state = state._replace(velocities=moved - points)
+        if kicks is not None:
+            moved = jnp.where(kicks == 0, moved, domain.reflect(moved + kicks))
+        return Proposal(moved), state
 
     def _leaders(self, scores: Scores, ctx: Context) -> Array:
         """The index of the best particle that each one sees."""

@@ -48,12 +48,7 @@ class StochasticApproximation(Method):
     _widens = False
 
     def check(self) -> None:
-        parts = (getattr(self.optimizer, name, None) for name in ("init", "update"))
-        if self.optimizer is not None and not all(map(callable, parts)):
-            raise TypeError(
-                f"{type(self).__name__} needs an Optax transformation as optimizer, such as"
-                f" optax.adam(0.01); got {self.optimizer!r}."
-            )
+        self.check_optimizer("optimizer")
         self.check_number("step", 0, above=True)
         self.check_number("decay", 0, 1)
         self.check_number("probe_decay", 0, 1)
