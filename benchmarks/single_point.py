@@ -13,8 +13,8 @@ import jax
 import numpy as np
 import optax
 from evosax import algorithms
-from timing import print_header, print_machine
-from versus_evosax import BOUND, FUNCTIONS, compare
+from timing import BOUND, FUNCTIONS, print_header, print_machine
+from versus_evosax import compare
 
 import rsjax as rs
 from rsjax.engine.compiling import CPU_OPTIONS

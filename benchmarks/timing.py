@@ -1,4 +1,4 @@
-"""How the benchmarks take times and print tables."""
+"""The benchmarks' objectives, and how they take times and print tables."""
 
 import os
 import platform
@@ -7,6 +7,14 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
+
+BOUND = 5.0
+FUNCTIONS = {
+    "rosenbrock": lambda x: jnp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2),
+    "rastrigin": lambda x: jnp.sum(x**2 + 10 - 10 * jnp.cos(2 * jnp.pi * x)),
+    "sphere": lambda x: jnp.sum((x - 1) ** 2),
+}
 
 
 class Time(NamedTuple):

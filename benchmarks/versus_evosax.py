@@ -11,21 +11,13 @@ import argparse
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from evosax import algorithms
-from timing import best_times, first_call, print_header, print_machine, print_row
+from timing import BOUND, FUNCTIONS, best_times, first_call, print_header, print_machine, print_row
 
 import rsjax as rs
 from rsjax.engine.compiling import CPU_OPTIONS
-
-BOUND = 5.0
-FUNCTIONS = {
-    "rosenbrock": lambda x: jnp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2),
-    "rastrigin": lambda x: jnp.sum(x**2 + 10 - 10 * jnp.cos(2 * jnp.pi * x)),
-    "sphere": lambda x: jnp.sum((x - 1) ** 2),
-}
 
 
 def pairings(size, dim, generations):

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
+import rsjax as rs
+
 ROOT = Path(__file__).resolve().parents[1]
 BLOCKS = {
     page.name: blocks
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 }
 
 
@@ -28,3 +30,15 @@ def test_examples_succeed(name):
     as_a_user = os.environ | {"XLA_FLAGS": ""}
     output = subprocess.check_output([sys.executable, script], text=True, env=as_a_user)
     assert "success: True" in output
+
+
+def test_the_table_of_methods_is_true():
+    columns = [{"real", "unbounded"}, {"ball", "polytope"}, {"integer"}, {"binary", "choice"},
+               {"permutation"}]  # fmt: skip
+    page = (ROOT / "docs" / "methods.md").read_text("utf-8")
+    table = {}
+    for row in re.findall(r"^\|.*✓.*", page, re.MULTILINE):
+        names, *marks = row.split("|")[1:7]
+        kinds = [column for column, mark in zip(columns, marks, strict=True) if "✓" in mark]
+        table |= dict.fromkeys(re.findall(r"`(\w+)`", names), set().union(*kinds))
+    assert table == {name: set(method().kinds) for name, method in rs.METHODS.items()}

@@ -114,7 +114,8 @@ class Real(Space):
             what = "range" if self.start is None else "scale"
             raise ValueError(
                 f"Real's {what} is lost to rounding in {dtype}, so the variable could not move."
-                " Widen it, search an offset from its centre, or pass dtype=jnp.float64."
+                " Search an offset from its centre, or pass dtype=jnp.float64. To fix a variable,"
+                " give equal bounds."
             )
         return cast
 
