@@ -143,6 +143,7 @@ class Task(NamedTuple):
     # every run, where a plain function would be compiled once and miss an edited global.
     trace: Callable[..., Any] = lambda fun, *shapes: fun
     nested: bool = False  # whether this method is a part of another, which may ask `settled`
+    pays_for_padding: bool = False  # whether the user may well evaluate inactive points too
     open_ended: bool = False  # whether the user set no limit, so that the horizon is a default
     feasible: Any = None  # `feasible(domain, point)`, if the constraints can be tested in a step
 
@@ -168,6 +169,11 @@ class Method(Settings):
     def batch_size(self) -> int:
         """Points in each proposal, once prepared."""
         raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        """What a result calls this method."""
+        return type(self).__name__
 
     @property
     def needs_gradient(self) -> bool:

@@ -71,6 +71,7 @@ class Search:
             arguments.horizon_of(max_evals, domain),
             n_guesses=0 if guesses is None else len(guesses),
             constrained=n_constraints > 0,
+            pays_for_padding=True,
         )
         plan = arguments.make_plan(
             method, task, guesses, target, patience,

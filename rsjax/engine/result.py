@@ -158,7 +158,7 @@ class Result:
         )
         if chains > 1:
             lines["agreement"] = f"{np.mean(self.agreement):.1%} of {chains:,} chains"
-        return lines | {"method": type(self.method).__name__, "seed": str(self.seed)}
+        return lines | {"method": self.method.name, "seed": str(self.seed)}
 
 
 def _describe(variables: dict[str, Any]) -> str:

@@ -1,22 +1,69 @@
 """The default method."""
 
+from jax import Array
+
+from rsjax.methods.composite.restarts import Restarts
+from rsjax.methods.composite.turns import Portfolio, Table
+from rsjax.methods.local.coordinate import CoordinateSearch
+from rsjax.methods.local.quasi_newton import QuasiNewton
+from rsjax.methods.model.cmaes import CMAES
 from rsjax.methods.model.cross_entropy import CrossEntropy
 from rsjax.methods.population.de import DE
 from rsjax.methods.population.ga import GA
-from rsjax.protocols import EVERY_KIND, LETTERS, Method, Task
+from rsjax.protocols import BOXES, EVERY_KIND, LETTERS, Method, Task
+
+_CONFIRMATIONS = 3
 
 
 class Auto(Method):
-    """Chooses a method from the space and the objective. `Result.method` tells which.
+    """Chooses methods from the space, the constraints and the budget. `Result.method` tells which.
 
-    That is cross-entropy under noise, a GA for permutations and for strings of letters, and
-    otherwise differential evolution.
+    In a box without constraints, three searches share the budget, and the one with the best point
+    gets three times its share: quasi-Newton descents, from anywhere and from near the best point;
+    CMA-ES with growing populations; and global line searches along the coordinates, for as long
+    as they lead. With constraints or other kinds of number it restarts differential evolution.
+    Noise gets cross-entropy, and permutations and strings get a discrete search. If no limit was
+    given, it stops once three independent runs have ended at the best point.
     """
 
     kinds = EVERY_KIND
 
     def prepare(self, task: Task) -> Method:
+        kinds = task.domain.kinds
         if task.noisy:
             return CrossEntropy().prepare(task)
-        combinatorial = "permutation" in task.domain.kinds or task.domain.kinds <= LETTERS
-        return (GA() if combinatorial else DE()).prepare(task)
+        if "permutation" in kinds or kinds <= LETTERS:
+            return GA().prepare(task)
+        confirmations = _CONFIRMATIONS if task.open_ended else None
+        if task.constrained or not kinds <= BOXES:
+            return Restarts(DE(), confirmations=confirmations).prepare(task)
+        return _for_boxes(task, confirmations).prepare(task)
+
+
+def _for_boxes(task: Task, confirmations: int | None) -> Method:
+    per_coordinate = task.horizon // task.domain.dim
+    # The descents take care of smooth objectives, so CMA-ES can afford to be sized for rugged ones.
+    size = CMAES().default_size(task) * min(max(per_coordinate // 500, 1), 3)
+    size = task.affordable(size, CMAES().least_size()[0])
+    evolution = Restarts(CMAES(size), growth="bipop", confirmations=confirmations)
+    if task.pays_for_padding:
+        return evolution
+    descents = Restarts(QuasiNewton(), hop=0.5)
+    if task.horizon < 40:
+        return descents
+    count = 3 if per_coordinate >= 400 else 2
+    parts, shares = (descents, evolution, CoordinateSearch()), (1, 6, 3)
+    return _Hedge(parts[:count], shares[:count], 3.0, True, least=task.horizon / 10)
+
+
+class _Hedge(Portfolio):
+    """Ends with its second part, but not before `least` evaluations."""
+
+    least: float = 0.0
+
+    @property
+    def name(self) -> str:
+        return super().name.replace("_Hedge", "Portfolio")
+
+    def finished(self, state: Table) -> Array:
+        return state.attempts[1].converged & (state.each("spent").sum() >= self.least)

@@ -105,6 +105,10 @@ class Composite(Method):
         return frozenset.intersection(*(part.kinds for part in self.parts()))
 
     @property
+    def name(self) -> str:
+        return f"{super().name}({', '.join(part.name for part in self.parts())})"
+
+    @property
     def batch_size(self) -> int:
         return max(part.batch_size for part in self.parts())
 

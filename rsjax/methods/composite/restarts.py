@@ -11,13 +11,11 @@ from jax import Array, lax
 from rsjax.methods.composite.parts import Attempt, Composite, as_part, cost
 from rsjax.methods.model.cmaes import CMAES
 from rsjax.methods.model.growing import GrowingCMAES
-from rsjax.operators.branching import choose, when
+from rsjax.operators.branching import when
 from rsjax.operators.folding import folded_step
-from rsjax.operators.stagnation import resolution
 from rsjax.operators.supply import drawn
 from rsjax.protocols import VECTORS, Context, Method, Proposal, Scores, Task
 from rsjax.randomness import Stream
-from rsjax.spaces.domain import Domain
 
 _HOP_LENGTHS = 0.02, 0.3  # deviations, in widths
 _RUNS_BETWEEN_ADOPTIONS = 3
@@ -37,8 +35,7 @@ class Rounds(NamedTuple):
     runs: Array  # so far, this one included
     stale: Array  # evaluations since this run's best improved
     regimes: Regimes | None
-    point: Array  # the best place where a run has ended
-    score: Scores
+    point: Array  # the chain's best when a run last ended
     confirmed: Array  # how many runs have ended there
     own: Scores  # with `hop`: the best of all runs
     next_adoption: Array
@@ -60,7 +57,7 @@ class Restarts(Composite):
             to small runs with short steps (Hansen 2009).
         hop: The share of runs that start from a random step off the best point, as in basin
             hopping. The others start anywhere. It needs a space without permutations.
-        confirmations: Converge once this many runs have ended at the best point or value.
+        confirmations: Converge once this many runs have ended at the best point.
     """
 
     method: Method = CMAES()
@@ -108,7 +105,7 @@ class Restarts(Composite):
         one, zero = jnp.ones((), np.int32), jnp.zeros((), points.dtype)
         attempt = Attempt.launch(self.method, points, ctx, self._allowance(one, ctx), ctx.n_guesses)
         regimes = None if self.growth is None else Regimes(one, jnp.array(False), zero)
-        return Rounds(attempt, one, zero, regimes, points[0], ctx.worst, 0 * one, ctx.worst, one)
+        return Rounds(attempt, one, zero, regimes, points[0], 0 * one, ctx.worst, one)
 
     def proceed(self, state: Rounds, scores: Scores, rng: Stream, ctx: Context) -> Rounds:
         old = state.attempt
@@ -189,18 +186,16 @@ def luby(index: Array) -> Array:
 
 
 def _confirm(state: Rounds, ctx: Context) -> Rounds:
-    """Count the run that has just ended, if it ended at the chain's best."""
-    best = ctx.best_point, ctx.best
-    still = _same(state.point, state.score, *best, ctx)
-    again = _same(state.attempt.point, state.attempt.best, *best, ctx)
-    point, score = choose(still, (state.point, state.score), best)
-    confirmed = jnp.where(still, state.confirmed, 0) + again
-    return state._replace(point=point, score=score, confirmed=confirmed)
+    """Count the run that has just ended, if it ended at the chain's best point.
 
+    An equal value elsewhere does not count: on a plateau, that says nothing about a hole in it.
+    """
+    domain, ended = ctx.domain, state.attempt
 
-def _same(point: Array, score: Scores, best_point: Array, best: Scores, ctx: Context) -> Array:
-    domain: Domain = ctx.domain
-    apart = jnp.abs(domain.snap(point) - domain.snap(best_point))
-    near = jnp.all(apart <= jnp.where(domain.discrete, 0, _SAME_PLACE * domain.width))
-    level = jnp.abs(ctx.rule.rise(score, best, domain.dtype)) <= 16 * resolution(best)
-    return score.valid & (near | level)
+    def at_best(point: Array) -> Array:
+        apart = jnp.abs(domain.snap(point) - domain.snap(ctx.best_point))
+        return jnp.all(apart <= jnp.where(domain.discrete, 0, _SAME_PLACE * domain.width))
+
+    still = at_best(state.point)
+    confirmed = jnp.where(still, state.confirmed, 0) + (ended.best.valid & at_best(ended.point))
+    return state._replace(point=jnp.where(still, state.point, ctx.best_point), confirmed=confirmed)

@@ -95,7 +95,9 @@ class CoordinateSearch(Method):
         idle = jnp.where(gained, 0, state.idle + ended)
         going = Sweep(point, best, state.base, places, rises, state.round + 1, lines, idle)
         alone = jnp.where(jnp.arange(len(places)) == 0, rows(point, lines % dim), np.inf)
-        fresh = going._replace(base=best, places=alone, rises=jnp.zeros_like(rises), round=0 * lines)
+        fresh = going._replace(
+            base=best, places=alone, rises=jnp.zeros_like(rises), round=0 * lines
+        )
         return choose(ended | ~begun, fresh, going)
 
     def generate(

@@ -50,6 +50,10 @@ class GrowingCMAES(Method):
         return GrowingCMAES(base, min(1 << (affordable.bit_length() - 1), _MOST_BLOCKS))
 
     @property
+    def name(self) -> str:
+        return self.base.name
+
+    @property
     def batch_size(self) -> int:
         return self.base.batch_size
 
