@@ -109,6 +109,15 @@ class Proposal(NamedTuple):
     gradient: Any = None  # with `needs_gradient`: whether this step wants it; None means yes
 
 
+class Minima(NamedTuple):
+    """Distinct local minima, in slots. See `rsjax.operators.minima`."""
+
+    points: Array  # (slots, dim)
+    scores: Scores
+    hits: Array  # the searches that ended at each; 0 for an empty slot
+    reach: Array  # (dim,): points that differ by no more in any coordinate are one minimum
+
+
 class Context(NamedTuple):
     """What a method may know while it runs."""
 
@@ -122,6 +131,7 @@ class Context(NamedTuple):
     best_point: Any = None  # where that was; None in the chain's first `start`
     n_guesses: int = 0  # in `start`: how many leading points were chosen, such as x0
     gradient: Array | None = None  # in `update`: at points[0]; infinite where it is not finite
+    running: Any = True  # in `generate`: False once the chain has stopped; later scores are void
 
     def unscored(self, *shape: int) -> Scores:
         """Scores for members that have not been evaluated yet."""
@@ -157,6 +167,9 @@ class Method(Settings):
 
     kinds: ClassVar[frozenset[str]] = VECTORS
     """The kinds of space that this method can search."""
+
+    adopts: ClassVar[bool] = False
+    """Whether `update` may be given another point, with its score, in place of one proposed."""
 
     def prepare(self, task: Task) -> Method:
         """The method to run on `task`, with its defaults filled in. Runs on the host."""
@@ -198,6 +211,15 @@ class Method(Settings):
     def settled(self, state: Any, ctx: Context) -> Array | None:
         """Whether a fresh start would now gain more; None if it cannot tell. Composites ask."""
         return None
+
+    def minima(self, state: Any) -> list[Minima]:
+        """The local minima for the result. By default, every `Minima` kept anywhere in the state.
+
+        So a composite reports those of its parts. The state comes with a leading axis of chains,
+        which the minima keep; they may have further axes after it.
+        """
+        nodes = jax.tree.leaves(state, lambda node: isinstance(node, Minima))
+        return [node for node in nodes if isinstance(node, Minima)]
 
 
 class PopulationMethod(Method):

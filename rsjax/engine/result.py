@@ -47,6 +47,18 @@ class History(NamedTuple):
     fun: Any
 
 
+class LocalMinima(NamedTuple):
+    """The distinct feasible local minima that all chains found, best first. Maxima in `maximize`.
+
+    With `batch_args` or under `jit` the list is padded at its end: there `hits` is 0 and `fun` is
+    the worst possible value.
+    """
+
+    x: Any  # in the structure of the space, with an axis of minima after any axis of problems
+    fun: Any
+    hits: Any  # how many local searches ended there
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Result:
@@ -66,6 +78,7 @@ class Result:
             `fun`; exactly at it, for integer values.
         chains: The same for each chain.
         history: The best value over time, if `history=True` was passed.
+        minima: The distinct local minima, from methods that list them such as `MLSL`; else None.
         seed: The seed that repeats this run.
         method: The method that ran, with the settings chosen for it.
     """
@@ -81,6 +94,7 @@ class Result:
     agreement: Any
     chains: Chains
     history: History | None
+    minima: LocalMinima | None
     seed: Any
     method: Any
     _raw: tuple[list[Any], list[Any]]  # the decoded variables of `x` and of `chains.x`
@@ -156,6 +170,8 @@ class Result:
         lines["nfev"] = f"{int(np.sum(self.nfev)):,}" + (
             f" ({invalid:,} invalid)" if invalid else ""
         )
+        if self.minima is not None and not np.ndim(self.fun):
+            lines["minima"] = f"{np.count_nonzero(self.minima.hits)} listed"
         if chains > 1:
             lines["agreement"] = f"{np.mean(self.agreement):.1%} of {chains:,} chains"
         return lines | {"method": type(self.method).__name__, "seed": str(self.seed)}

@@ -128,7 +128,8 @@ def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Su
     )
     ledger = ledger.review(plan, method.converged(state), rule)
     noise = replay(_draw(plan), supply, chain.place, dtype)
-    proposal, state = method.generate(state, noise, ctx)
+    running = ledger.status == Status.RUNNING
+    proposal, state = method.generate(state, noise, ctx._replace(running=running))
     proposal = ledger.admit(plan, proposal)
     return strong(Chain(chain.place, proposal, state, ledger, relaxation), dtype)
 

@@ -10,9 +10,10 @@ from rsjax.engine.compiling import compiled
 from rsjax.engine.history import Trail, slot_of
 from rsjax.engine.ledger import Ledger, Status, is_feasible
 from rsjax.engine.plan import Plan
-from rsjax.engine.result import Chains, History, Result
+from rsjax.engine.result import Chains, History, LocalMinima, Result
 from rsjax.engine.step import Run
 from rsjax.engine.tracing import inside_transformation
+from rsjax.operators.minima import merge
 from rsjax.protocols import Scores
 from rsjax.spaces.domain import Domain
 from rsjax.spaces.layout import Layout
@@ -72,12 +73,15 @@ def summarize(
         "agreement": xp.mean(feasible & _agrees(value, value[winner][:, None], xp), axis=1),
         "chains": chains,
         "history": None if run.trail is None else _history(plan, run.trail, run.step, total, xp),
+        "minima": _minima(plan, run.chains.state, xp),
         "_raw": ([x[winner] for x in raw], raw),
     }
     if not batched:
         fields = jax.tree.map(lambda x: x[0], fields)
     best_x, all_x = (layout.build(layout.values(variables)) for variables in fields["_raw"])
     fields["chains"] = fields["chains"]._replace(x=all_x)
+    if (minima := fields["minima"]) is not None:
+        fields["minima"] = minima._replace(x=layout.build(layout.values(minima.x)))
     method = jax.tree.map(lambda x: x if xp is jnp else np.asarray(x)[()], plan.method)
     return Result(x=best_x, seed=seed, method=method, _layout=layout, **fields)
 
@@ -89,6 +93,27 @@ def _best_chains(ledger: Ledger, units: Any, xp: Any) -> Any:
     shared = xp.where(units.max(axis=1) > 0, units.max(axis=1), 1)[:, None]
     miss = xp.where(is_feasible(ledger.best), -1, xp.sum(ledger.excess / shared, axis=-1))
     return xp.lexsort((ledger.best.value, miss), axis=1)[:, 0]
+
+
+def _minima(plan: Plan, states: Any, xp: Any) -> LocalMinima | None:
+    if not plan.method.minima(states):
+        return None
+    minima = jax.tree.map(xp.array, _merged_minima(plan, states))
+    if xp is jnp:
+        return minima
+    longest = np.count_nonzero(minima.hits, axis=1).max()
+    return jax.tree.map(lambda x: x[:, :longest], minima)
+
+
+@compiled
+def _merged_minima(plan: Plan, states: Any) -> LocalMinima:
+    by_problem = jax.tree.map(
+        lambda x: x.reshape(plan.rows, plan.chains, *x.shape[1:]), plan.method.minima(states)
+    )
+    merged = jax.vmap(merge)(by_problem)
+    return LocalMinima(
+        plan.domain.decode(merged.points), plan.orient(merged.scores.value), merged.hits
+    )
 
 
 def _agrees(values: Any, best: Any, xp: Any) -> Any:

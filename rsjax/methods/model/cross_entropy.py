@@ -37,6 +37,7 @@ class CrossEntropy(PopulationMethod):
     """
 
     kinds = EVERY_KIND
+    adopts = True
     elite: float = 0.25
     covariance: str = "diagonal"
     smoothing: float = 1.0

@@ -29,6 +29,7 @@ class PBIL(PopulationMethod):
     """
 
     kinds = LETTERS
+    adopts = True
     rate: float = 0.1
     mutation: float = 0.02
     shift: float = 0.05
@@ -70,6 +71,7 @@ class _Refitting(PopulationMethod):
     """A method whose model is fitted afresh to each sample's elite."""
 
     kinds = LETTERS
+    adopts = True
     elite: float = 0.5
     margin: float | None = None
 

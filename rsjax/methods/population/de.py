@@ -47,6 +47,7 @@ class DE(PopulationMethod):
     Storn and Price (1997); current-to-pbest and the bound rule are from Zhang and Sanderson (2009).
     """
 
+    adopts = True
     strategy: str = "rand/1/bin"
     weight: float | tuple[float, float] = (0.3, 0.8)
     crossover: float = 0.9

@@ -48,6 +48,7 @@ class EvolutionaryProgramming(PopulationMethod):
     """
 
     kinds = CONTINUOUS | {"integer"}
+    adopts = True
     rivals: int = 10
     step: float = 0.1
     last_step: float = 1e-7

@@ -60,6 +60,7 @@ class GA(PopulationMethod):
     """
 
     kinds = EVERY_KIND
+    adopts = True
     elite: float = 0.1
     immigrants: float = 0.05
     crossover_share: float = 0.9

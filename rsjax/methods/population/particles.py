@@ -57,6 +57,7 @@ class InteractingParticles(PopulationMethod):
     the weights across a change of temperature, and the controller.
     """
 
+    adopts = True
     temperature: MetaControl | float | Callable[[Array], Any] = MetaControl()
     selection: str = "steady"
     local: float = 0.95

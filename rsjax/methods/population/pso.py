@@ -46,6 +46,7 @@ class PSO(PopulationMethod):
     Kennedy and Eberhart (1995); Clerc and Kennedy (2002).
     """
 
+    adopts = True
     inertia: float | tuple[float, float] = 0.7298
     cognitive: float | None = None
     social: float | None = None

@@ -64,6 +64,7 @@ class StepSearch(Method):
     """
 
     kinds: ClassVar[frozenset[str]] = CONTINUOUS
+    adopts = True
 
     step: float = 0.1
 

@@ -53,6 +53,7 @@ class Trajectory(Method):
     """
 
     kinds = EVERY_KIND
+    adopts = True
     generator: Generators = (HitAndRun(), Flip(), Rearrange())
     acceptance: Acceptance = Metropolis()
     schedule: Temperatures = Quenching()
