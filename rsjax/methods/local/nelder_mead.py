@@ -1,5 +1,6 @@
 """The Nelder-Mead simplex search."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from rsjax.operators.folding import fold, unfold
 from rsjax.operators.ranking import ranks
 from rsjax.protocols import CONTINUOUS, Context, Method, Proposal, Scores
 from rsjax.randomness import Stream
+from rsjax.spaces.base import Body
 from rsjax.spaces.domain import Domain
 
 # What the pending point is: a vertex of a new or shrunken simplex, or one of the four moves.
@@ -64,7 +66,7 @@ class NelderMead(Method):
         return rng.uniform(domain.dim)
 
     def start(self, points: Array, ctx: Context) -> tuple[Proposal, Simplex]:
-        free, size = unfold(ctx.domain, points[0]), ctx.domain.dim + 1
+        free, size = _with_bodies(unfold, ctx.domain, points[0]), ctx.domain.dim + 1
         return Proposal(points), Simplex(
             vertices=jnp.tile(free, (size, 1)),
             scores=ctx.unscored(size),
@@ -148,10 +150,24 @@ class NelderMead(Method):
         anywhere = domain.origin + noise * domain.width
         trial = jnp.where(lost, anywhere, worst + jnp.where(reach > 0, reach * to_centre, 0))
         trial = jnp.clip(trial, domain.low - domain.width, domain.high + domain.width)
-        return Proposal(fold(domain, trial)[None]), state._replace(trial=trial)
+        point = domain.project(_with_bodies(fold, domain, trial))
+        return Proposal(point[None]), state._replace(trial=trial)
 
     def converged(self, state: Simplex) -> Array:
         return state.stopped
+
+
+def _with_bodies(change: Callable[[Domain, Array], Array], domain: Domain, point: Array) -> Array:
+    """`fold` or `unfold`, which for a ball or a polytope acts along the ray from its centre."""
+    changed, one = change(domain, point), jnp.ones((), domain.dtype)
+    for block, span in domain.spans():
+        if isinstance(block, Body):
+            ray = point[span] - block.centre
+            height = 1 / block.reach(block.centre, ray)  # 0 at the centre, 1 on the surface
+            moved = jnp.maximum(change(Domain((), -one, one, -one, 2 * one), height), 0)
+            along = jnp.where(moved == height, point[span], block.centre + ray * moved / height)
+            changed = changed.at[span].set(along)
+    return changed
 
 
 def _size(domain: Domain) -> int:
