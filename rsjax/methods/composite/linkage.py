@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     scores: Scores
     gaps: Array  # to the nearest better point; of equals, the earlier is better
     used: Array  # whether a search has started there
-    count: Array  # of all points drawn
+    drawn: Array  # how many points, kept or not
 
     @staticmethod
     def empty(size: int, point: Array, ctx: Context) -> "Sample":
@@ -51,7 +51,7 @@ class Sample(NamedTuple):
             score.where(slot, self.scores),
             jnp.where(slot, gap, jnp.where(beaten, jnp.minimum(self.gaps, apart), self.gaps)),
             self.used & ~slot,
-            jnp.minimum(self.count + 1, 2**30),
+            jnp.minimum(self.drawn + 1, 2**30),
         ), jnp.where(beaten.any(), gap, 0)
 
 
@@ -77,7 +77,7 @@ class Linkage(TwoPhase):
 
     def _radius(self, sample: Sample, domain: Domain) -> Array:
         free = jnp.maximum(jnp.sum(domain.width > 0, dtype=domain.dtype), 1)
-        return self.critical_distance(jnp.maximum(sample.count, 2).astype(domain.dtype), free)
+        return self.critical_distance(jnp.maximum(sample.drawn, 2).astype(domain.dtype), free)
 
 
 class Round(NamedTuple):
@@ -149,7 +149,7 @@ class MLSL(Linkage):
 
     def _retained(self, place: Array, sample: Sample) -> Array:
         # The margin keeps a product such as 0.3 * 100 from admitting one point more.
-        return place < self.share * sample.count * (1 - 1e-6)
+        return place < self.share * sample.drawn * (1 - 1e-6)
 
 
 class Clusters(NamedTuple):

@@ -16,10 +16,10 @@ _CAP_WITH_RULE, _CAP_WITHOUT_RULE = 2000, 200
 
 
 def stops_itself(part: Method) -> bool:
-    """Whether `part` has a rule by which it converges or settles."""
+    """Whether `part` has a rule by which it converges or settles. A composite may well not."""
     kind = type(part)
     if isinstance(part, Composite):
-        return kind.finished is not Composite.finished  # type: ignore[attr-defined]
+        return False
     return kind.converged is not Method.converged or kind.settled is not Method.settled
 
 

@@ -87,6 +87,8 @@ class Memetic(Composite):
         # Compiled steps compute their padding too, so a generation is spread over several narrow
         # ones. The slack for constraints and the recheck of noise both need a whole generation.
         size = population.batch_size
+        if task.n_guesses > size:
+            raise ValueError(f"x0 holds {task.n_guesses} guesses, but Memetic starts from {size}.")
         width = size if task.constrained or task.noisy else max(math.isqrt(size), task.n_guesses)
         local = prepare_local(self.local, self.local_evals, task)
         return self.evolve(

@@ -199,7 +199,8 @@ class Multistart(TwoPhase):
         local: Any method. Default: `QuasiNewton()`, or with constraints, balls or polytopes
             `NelderMead()`.
         local_evals: A search ends once it has spent this many evaluations. Default, for each
-            coordinate: 2,000 if `local` has a stopping rule; else 200, within a fifth of the budget.
+            coordinate: 2,000 if `local` has a stopping rule, which a search must meet for its end
+            to be listed; else 200, within a fifth of the budget.
         resolution: Searches that end within this share of every coordinate's width have found
             the same minimum. Discrete variables must be equal.
         max_minima: How many minima are kept; the best stay. Any other counts as new every time.

@@ -13,6 +13,7 @@ from rsjax.methods.model.cmaes import CMAES
 from rsjax.methods.model.growing import GrowingCMAES
 from rsjax.operators.branching import choose, when
 from rsjax.operators.folding import folded_step
+from rsjax.operators.minima import keep_minima
 from rsjax.operators.stagnation import resolution
 from rsjax.operators.supply import drawn
 from rsjax.protocols import VECTORS, Context, Method, Proposal, Scores, Task
@@ -136,6 +137,7 @@ class Restarts(Composite):
             points = points.at[0].set(jnp.where(uniforms[1] < self.hop, near, points[0]))
         guesses = int(self.hop is not None)
         attempt = Attempt.launch(part, points, ctx, self._allowance(count, ctx), guesses)
+        attempt = keep_minima(state.attempt, attempt)
         regimes = state.regimes
         if regimes is not None and isinstance(part, GrowingCMAES):
             regimes, blocks, narrowing = self._grown(regimes, state.attempt.spent, uniforms[2:])

@@ -13,13 +13,13 @@ from rsjax.methods.population.de import DE
 from rsjax.operators.branching import choose, when
 from rsjax.operators.minima import keep_minima
 from rsjax.operators.ranking import best_index, ranks
-from rsjax.protocols import Context, Method, Minima, Proposal, Scores, Task
+from rsjax.protocols import Context, Method, Proposal, Scores, Task
 from rsjax.randomness import Stream
 
 
 class State(NamedTuple):
     current: Attempt
-    members: Attempt  # along a leading axis; the current one as it was when its turn began
+    members: Attempt  # along a leading axis; the current one's entry is out of date
     turn: Array
     steps: Array  # in this turn
     mail: Array  # (size, dim): the point that each member was sent
@@ -86,17 +86,6 @@ class Team(Composite):
     def finished(self, state: State) -> Array:
         return state.members.converged.at[state.turn].set(state.current.converged).all()
 
-    def minima(self, state: State) -> list[Minima]:
-        # The chains' axis comes first here. The stored copy of the current member is out of date.
-        resting = jnp.arange(self.size) != state.turn[..., None]
-
-        def of_others(minima: Minima) -> Minima:
-            axes = tuple(range(resting.ndim, minima.hits.ndim))
-            return minima._replace(hits=minima.hits * jnp.expand_dims(resting, axes))
-
-        stored = self.member.minima(state.members.state)
-        return self.member.minima(state.current.state) + [of_others(each) for each in stored]
-
     def _launch(self, points: Array, guesses: int, ctx: Context) -> Attempt:
         return Attempt.launch(self.member, points, ctx, ctx.horizon / self.size, guesses)
 
@@ -119,6 +108,10 @@ class Team(Composite):
         if self.links != "none":
             mail = choose(turn == 0, self._exchange(members, rng, ctx), mail)
         current = jax.tree.map(lambda x: x[turn], members)
+        # The stored copy is blanked, or any minima in it would be reported twice.
+        members = members._replace(
+            state=jax.tree.map(lambda x: x.at[turn].set(False), members.state)
+        )
         points = ctx.domain.sample(rng, self.batch_size)
         again = self._launch(points.at[0].set(mail[0][turn]), 1, ctx)
         again = keep_minima(current, again._replace(spent=current.spent))

@@ -50,6 +50,7 @@ class LSHADE(PopulationMethod):
     After Tanabe and Fukunaga (2014). Our archive keeps the last two losers of each place.
     """
 
+    adopts = True
     final_size: int = 4
     memory: int = 6
     p_best: float = 0.11
