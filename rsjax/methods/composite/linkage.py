@@ -163,10 +163,13 @@ class SingleLinkage(MLSL):
     Points in the best share of the sample are linked if they lie within the critical distance of
     `MLSL`. A search starts from the best point of each cluster that is not yet linked to a known
     minimum. Links also run uphill, so it searches less than `MLSL`, and may take two basins with a
-    low pass between them for one. The arguments are those of `MLSL`.
+    low pass between them for one. The arguments are those of `MLSL`; a smaller `share` keeps more
+    basins apart.
 
     After Rinnooy Kan and Timmer (1987).
     """
+
+    share: float = 0.1
 
     def first_memory(self, point: Array, ctx: Context) -> Round:
         size = self.max_samples

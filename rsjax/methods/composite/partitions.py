@@ -36,7 +36,8 @@ class NestedPartitions(Method):
     every part and the rest of the space. If the best point lies in a part, that part becomes the
     region. If it lies in the rest, the search backs up. The best point so far counts as a sample,
     unless the objective is noisy. The rest is sampled at all scales: each point goes to a sibling
-    of a random ancestor. The smallest regions span about 1e-6 of a width, or 1e-9 in float64.
+    of a random ancestor, and every second one differs from the best point in that split's
+    coordinate alone. The smallest regions span about 1e-6 of a width, or 1e-9 in float64.
 
     Args:
         parts: Into how many parts a region is split.
@@ -103,6 +104,9 @@ class NestedPartitions(Method):
         cells = state.cell // rest_size
         sibling = cells - cells % self.parts + (cells + noise.siblings[:, None]) % self.parts
         rest_corner = jnp.where(index == along, sibling, cells) * rest_size
+        borrowed = (index != along) & (np.arange(self.samples) % 2 == 1)[:, None]
+        rest_corner = jnp.where(borrowed, state.leader, rest_corner)
+        rest_size = jnp.where(borrowed, 1, rest_size)
 
         corner, size = jnp.concatenate([corner, rest_corner]), jnp.concatenate([size, rest_size])
         shares = (corner + noise.positions * size) / sizes[0].astype(domain.dtype)

@@ -9,6 +9,7 @@ from jax import Array
 
 from rsjax.methods.composite.linkage import distances
 from rsjax.methods.composite.multistart import Ending, Scouting, TwoPhase
+from rsjax.methods.stepping.single import diagonal
 from rsjax.operators.branching import choose, when
 from rsjax.operators.ranking import best_index, order, worst_index
 from rsjax.protocols import CONTINUOUS, Context, Method, Scores, Task
@@ -18,7 +19,7 @@ from rsjax.spaces.domain import Domain
 _UNIFORM, _DIVERSE, _COMBINING = map(np.int32, range(3))
 _UNIFORM_TRIALS = 5  # for each member, before the first set is chosen
 _CANDIDATES = 16  # uniform points, of which the most remote becomes a diverse member
-_CROWDED = 0.02  # in widths: a trial this close to a member competes with that member alone
+_CROWDED = 0.1  # of the diagonal: a trial this close to a member competes with that member alone
 
 
 class References(NamedTuple):
@@ -50,8 +51,9 @@ class ScatterSearch(TwoPhase):
     """Combines good and diverse points along lines, and searches from the promising trials.
 
     For each new pair a, b of reference points, with h = (b - a) / 2 and uniforms U, it tries
-    a - U h, a + U h and b + U h, shortened to stay inside. Better trials enter the set. When none
-    does, its worse half is replaced by points far from the rest.
+    a - U h, a + U h and b + U h, shortened to stay inside. Better trials enter the set; one close
+    to a member can only replace that member. When none enters, the set's worse half is replaced by
+    points far from the rest.
 
     The first search starts from the best of `first_trials` trials, whose value becomes the
     threshold t. A later trial starts one if it passes two filters. Merit: its value is below t,
@@ -145,7 +147,8 @@ class ScatterSearch(TwoPhase):
 
     def _enter(self, old: References, point: Array, score: Scores, ctx: Context) -> References:
         """The set after a trial, which takes the place of the worst member if it is better."""
-        near = old.scores.valid & (distances(old.points, point, ctx.domain) < _CROWDED)
+        apart = distances(old.points, point, ctx.domain)
+        near = old.scores.valid & (apart < _CROWDED * diagonal(ctx.domain))
         diverse = old.stage == _DIVERSE
         rival = jnp.where(near.any(), jnp.argmax(near), worst_index(old.scores, ctx.rule))
         slot = jnp.arange(self.set_size) == jnp.where(diverse, old.cursor, rival)

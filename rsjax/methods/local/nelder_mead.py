@@ -118,12 +118,14 @@ class NelderMead(Method):
         level = ~rule.better(score, state.scores.take(last))
         tiny = jnp.all(jnp.abs(state.vertices - best) <= small)
         collapsed = (state.phase == _REFLECTED) & (level | tiny)
-        moved = jnp.any(jnp.abs(best - state.collapse) > 10 * small) | ~state.collapse_score.valid
+        # Far beyond a fold the coordinates are degenerate, so a new simplex is built on this side.
+        home = _with_bodies(unfold, domain, _with_bodies(fold, domain, best))
+        moved = jnp.any(jnp.abs(home - state.collapse) > 10 * small) | ~state.collapse_score.valid
         confirmed = ~(moved & rule.better(score, state.collapse_score))
 
         step = jnp.where(first, self.step, jnp.minimum(self.step, _CHECKING_STEP)) * domain.width
-        inward = jnp.where(best > domain.origin + domain.width / 2, -step, step)
-        built = best + jnp.eye(domain.dim + 1, domain.dim, -1, dtype=domain.dtype) * inward
+        inward = jnp.where(home > domain.origin + domain.width / 2, -step, step)
+        built = home + jnp.eye(domain.dim + 1, domain.dim, -1, dtype=domain.dtype) * inward
         # The best vertex goes to the front, where it is not evaluated again.
         others = jnp.where((index == leader)[:, None], state.vertices[0], state.vertices)
         shrunk = best + (1 - 1 / _size(domain)) * (others - best) * (index > 0)[:, None]
@@ -133,7 +135,7 @@ class NelderMead(Method):
             scores=score.or_worst(index == 0).where(again, state.scores),
             phase=jnp.where(again, _VERTEX, state.phase),
             cursor=jnp.where(again, 1, jnp.where(state.phase == _REFLECTED, last, state.cursor)),
-            collapse=jnp.where(collapsed, best, state.collapse),
+            collapse=jnp.where(collapsed, home, state.collapse),
             collapse_score=score.where(collapsed, state.collapse_score),
             # While constraints are relaxed the optimum still moves.
             stopped=collapsed & confirmed & (rule.slack == 0),
