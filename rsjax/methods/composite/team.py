@@ -68,9 +68,7 @@ class Team(Composite):
 
     def pending(self, state: State) -> Proposal:
         proposal, running = state.current.proposal, ~state.current.converged
-        return proposal._replace(
-            active=proposal.active & running, gradient=proposal.gradient & running
-        )
+        return jax.tree.map(lambda x: x * running, proposal)._replace(points=proposal.points)
 
     def proceed(self, state: State, scores: Scores, rng: Stream, ctx: Context) -> State:
         current, scores = state.current, scores.take(slice(self.batch_size))
