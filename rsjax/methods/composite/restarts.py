@@ -13,6 +13,7 @@ from rsjax.methods.model.cmaes import CMAES
 from rsjax.methods.model.growing import GrowingCMAES
 from rsjax.operators.branching import when
 from rsjax.operators.folding import folded_step
+from rsjax.operators.minima import keep_minima
 from rsjax.operators.supply import drawn
 from rsjax.protocols import VECTORS, Context, Method, Proposal, Scores, Task
 from rsjax.randomness import Stream
@@ -134,6 +135,7 @@ class Restarts(Composite):
             points = points.at[0].set(first)
         guesses = int(self.hop is not None)
         attempt = Attempt.launch(part, points, ctx, self._allowance(count, ctx), guesses)
+        attempt = keep_minima(state.attempt, attempt)
         regimes = state.regimes
         if regimes is not None and isinstance(part, GrowingCMAES):
             regimes, blocks, narrowing = self._grown(regimes, state.attempt.spent, uniforms[2:])
