@@ -22,7 +22,9 @@ import rsjax as rs
 def read(path):
     """The residual sum as a function of (parameters, array module), and the certified answer."""
     text = path.read_text()
-    side, formula = re.search(r"(y|log\[y\]) +=(.*?)\+ +e\s", text[text.index("Model:") :], re.S).groups()
+    side, formula = re.search(
+        r"(y|log\[y\]) +=(.*?)\+ +e\s", text[text.index("Model:") :], re.S
+    ).groups()
     formula = " ".join(formula.replace("[", "(").replace("]", ")").split())
     certified = np.array(re.findall(r"b\d+ += +\S+ +\S+ +(\S+)", text), float)
     least = float(re.search(r"Residual Sum of Squares: +(\S+)", text)[1])

@@ -11,12 +11,14 @@ from rsjax.engine.tracing import inside_transformation
 CPU_OPTIONS = {
     # Without this analysis, XLA copies the population once or twice in every step.
     "xla_cpu_copy_insertion_use_region_analysis": True,
-    # XLA otherwise stops at 256-bit vectors, and random bits take twice as long.
-    "xla_cpu_prefer_vector_width": 512,
     # The YNNPACK library is good at matrix products, but several times slower than XLA's own
     # fused code on the short sums that objectives are made of.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+if jax.__version_info__ >= (0, 12):
+    # XLA otherwise stops at 256-bit vectors, and random bits take twice as long. JAX 0.10.2
+    # computes arctan wrongly at this width.
+    CPU_OPTIONS["xla_cpu_prefer_vector_width"] = 512
 
 
 def compiled(fun: Callable[..., Any]) -> Callable[..., Any]:

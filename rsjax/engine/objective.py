@@ -63,7 +63,7 @@ class Programs(Settings):
             return at_all()
         # A composite pads the single points of a gradient search to the batch of its other parts.
         first = jax.tree.map(lambda x: x[:, :1], (raw, words))
-        at_first = functools.partial(self._map, plan, *first, self.value)
+        at_first = functools.partial(self._map, plan, first[0], first[1], self.value)
         return lax.cond(
             active[:, 1:].any(), at_all, lambda: jnp.broadcast_to(at_first(), active.shape)
         )

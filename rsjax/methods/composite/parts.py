@@ -163,11 +163,6 @@ def from_point(part: Method, point: Array, rng: Stream, domain: Domain) -> Array
     return domain.sample(rng, part.batch_size).at[0].set(point)
 
 
-def led(task: Task) -> Task:
-    """`task` for a part that is launched from one chosen point."""
-    return task._replace(n_guesses=1)
-
-
 def as_part(task: Task, evaluations: float, led: bool = False) -> Task:
     """`task` for a part that gets about so many evaluations, and with `led` a chosen start."""
     horizon, guesses = max(int(evaluations), 1), max(task.n_guesses, int(led))

@@ -6,40 +6,26 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from rsjax.methods.composite.parts import Attempt, Composite, as_part, cost
+from rsjax.methods.composite.renewal import Consensus, Hops, Regimes, luby
 from rsjax.methods.model.cmaes import CMAES
 from rsjax.methods.model.growing import GrowingCMAES
 from rsjax.operators.branching import when
-from rsjax.operators.folding import folded_step
 from rsjax.operators.minima import keep_minima
 from rsjax.operators.supply import drawn
 from rsjax.protocols import VECTORS, Context, Method, Proposal, Scores, Task
 from rsjax.randomness import Stream
-
-_HOP_LENGTHS = 0.02, 0.3  # deviations, in widths
-_RUNS_BETWEEN_ADOPTIONS = 3
-_SAME_PLACE = 1e-3  # in widths
-
-
-class Regimes(NamedTuple):
-    """The books of a growing population."""
-
-    blocks: Array  # of the latest large run
-    small: Array  # whether the current run is a small one
-    lead: Array  # evaluations of the large runs, less those of the small
 
 
 class Rounds(NamedTuple):
     attempt: Attempt
     runs: Array  # so far, this one included
     stale: Array  # evaluations since this run's best improved
+    hops: Hops | None
     regimes: Regimes | None
-    point: Array  # the chain's best when a run last ended
-    confirmed: Array  # how many runs have ended there
-    own: Scores  # with `hop`: the best of all runs
-    next_adoption: Array
+    consensus: Consensus | None
 
 
 class Restarts(Composite):
@@ -56,8 +42,8 @@ class Restarts(Composite):
         growth: For `CMAES`. "ipop" doubles the population in each run (Auger and Hansen 2005),
             up to 128 times or what leaves 100 generations. "bipop" gives half of the evaluations
             to small runs with short steps (Hansen 2009).
-        hop: The share of runs that start from a random step off the best point, as in basin
-            hopping. The others start anywhere. It needs a space without permutations.
+        hop: The share of runs that start a random step off the best point, as in basin hopping.
+            The step adapts so that most hops leave that basin. Other runs start anywhere.
         confirmations: Converge once this many runs have ended at the best point.
     """
 
@@ -105,8 +91,10 @@ class Restarts(Composite):
     def begin(self, points: Array, ctx: Context) -> Rounds:
         one, zero = jnp.ones((), np.int32), jnp.zeros((), points.dtype)
         attempt = Attempt.launch(self.method, points, ctx, self._allowance(one, ctx), ctx.n_guesses)
-        regimes = None if self.growth is None else Regimes(one, jnp.array(False), zero)
-        return Rounds(attempt, one, zero, regimes, points[0], 0 * one, ctx.worst, one)
+        hops = None if self.hop is None else Hops.blank(points[0], ctx)
+        regimes = None if self.growth is None else Regimes.blank(points.dtype)
+        consensus = None if self.confirmations is None else Consensus(points[0], 0 * one)
+        return Rounds(attempt, one, zero, hops, regimes, consensus)
 
     def proceed(self, state: Rounds, scores: Scores, rng: Stream, ctx: Context) -> Rounds:
         old = state.attempt
@@ -124,46 +112,28 @@ class Restarts(Composite):
         return when(over, lambda state: self._restart(state, fresh, ctx), state)
 
     def _restart(self, state: Rounds, rng: Stream, ctx: Context) -> Rounds:
-        domain, part, count = ctx.domain, self.method, state.runs + 1
+        domain, part, (ended, runs, stale, hops, regimes, consensus) = (
+            ctx.domain,
+            self.method,
+            state,
+        )
 
         def draw(rng: Stream) -> tuple[Array, Array, Array]:
             return domain.sample(rng, part.batch_size), rng.uniform(4), rng.normal(domain.dim)
 
         points, uniforms, normals = drawn(draw, rng)
-        if self.hop is not None:
-            state, first = self._hopped(state, points[0], uniforms[:2], normals, ctx)
+        if hops is not None:
+            hopping = uniforms[0] < self.hop
+            hops, first = hops.next(ended, points[0], hopping, uniforms[1], normals, ctx)
             points = points.at[0].set(first)
-        guesses = int(self.hop is not None)
-        attempt = Attempt.launch(part, points, ctx, self._allowance(count, ctx), guesses)
-        attempt = keep_minima(state.attempt, attempt)
-        regimes = state.regimes
+        allowance, guesses = self._allowance(runs + 1, ctx), int(hops is not None)
+        attempt = keep_minima(ended, Attempt.launch(part, points, ctx, allowance, guesses))
         if regimes is not None and isinstance(part, GrowingCMAES):
-            regimes, blocks, narrowing = self._grown(regimes, state.attempt.spent, uniforms[2:])
-            attempt = attempt._replace(state=part.resized(attempt.state, blocks, narrowing))
-        state = state if self.confirmations is None else _confirm(state, ctx)
-        return state._replace(attempt=attempt, runs=count, stale=0 * state.stale, regimes=regimes)
-
-    def _hopped(
-        self, state: Rounds, anywhere: Array, uniforms: Array, normals: Array, ctx: Context
-    ) -> tuple[Rounds, Array]:
-        """The next start. A best point that another part found is first taken as it is."""
-        domain, ended, (shortest, longest) = ctx.domain, state.attempt.best, _HOP_LENGTHS
-        steps = shortest * (longest / shortest) ** uniforms[0] * domain.width * normals
-        near = domain.project(folded_step(domain, ctx.best_point, steps))
-        first = jnp.where(uniforms[1] < self.hop, near, anywhere)
-        own = ended.where(ctx.rule.better(ended, state.own), state.own)
-        adopt = ctx.rule.better(ctx.best, own) & (state.runs >= state.next_adoption)
-        later = jnp.where(adopt, state.runs + _RUNS_BETWEEN_ADOPTIONS, state.next_adoption)
-        state = state._replace(own=own, next_adoption=later)
-        return state, jnp.where(adopt, ctx.best_point, first)
-
-    def _grown(self, old: Regimes, spent: Array, uniforms: Array) -> tuple[Regimes, Array, Array]:
-        """The books, and the next run's batches a generation and factor on the first step."""
-        lead = old.lead + jnp.where(old.small, -spent, spent)
-        small = (lead > 0) & (self.growth == "bipop")
-        large = jnp.minimum(old.blocks * jnp.where(small, 1, 2), vars(self.method)["most_blocks"])
-        blocks = jnp.where(small, ((large / 2) ** (uniforms[0] ** 2)).astype(np.int32), large)
-        return Regimes(large, small, lead), blocks, jnp.where(small, 0.01 ** uniforms[1], 1)
+            alternate = self.growth == "bipop"
+            regimes, *size = regimes.next(ended.spent, uniforms[2:], part.most_blocks, alternate)
+            attempt = attempt._replace(state=part.resized(attempt.state, *size))
+        consensus = consensus and consensus.next(ended, ctx)
+        return Rounds(attempt, runs + 1, 0 * stale, hops, regimes, consensus)
 
     def _allowance(self, count: Array, ctx: Context) -> Any:
         if self.every is None:
@@ -174,30 +144,6 @@ class Restarts(Composite):
         return state.attempt.proposal
 
     def finished(self, state: Rounds) -> Array | None:
-        return None if self.confirmations is None else state.confirmed >= self.confirmations
-
-
-def luby(index: Array) -> Array:
-    """Term `index` of 1, 1, 2, 1, 1, 2, 4, ..., counted from 1."""
-
-    def top_bit(number: Array) -> Array:
-        return 1 << (31 - lax.clz(number))
-
-    last = lax.while_loop(lambda i: (i & (i + 1)) != 0, lambda i: i - top_bit(i) + 1, index)
-    return top_bit(last)
-
-
-def _confirm(state: Rounds, ctx: Context) -> Rounds:
-    """Count the run that has just ended, if it ended at the chain's best point.
-
-    An equal value elsewhere does not count: on a plateau, that says nothing about a hole in it.
-    """
-    domain, ended = ctx.domain, state.attempt
-
-    def at_best(point: Array) -> Array:
-        apart = jnp.abs(domain.snap(point) - domain.snap(ctx.best_point))
-        return jnp.all(apart <= jnp.where(domain.discrete, 0, _SAME_PLACE * domain.width))
-
-    still = at_best(state.point)
-    confirmed = jnp.where(still, state.confirmed, 0) + (ended.best.valid & at_best(ended.point))
-    return state._replace(point=jnp.where(still, state.point, ctx.best_point), confirmed=confirmed)
+        if state.consensus is None or self.confirmations is None:
+            return None
+        return state.consensus.runs >= self.confirmations

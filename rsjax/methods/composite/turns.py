@@ -157,8 +157,8 @@ class Sequence(Turns):
 class Portfolio(Turns):
     """Runs several methods side by side, as insurance against choosing the wrong one.
 
-    They take short turns, so the shares hold whenever the run is stopped. A method that has converged
-    or stagnated leaves its share to the others, and the portfolio converges when all have.
+    They take short turns, so the shares hold whenever the run is stopped. A method that has
+    converged or stagnated leaves its share to the others. The portfolio converges when all have.
 
     Args:
         methods: Default: `DE()` and `Restarts(CMAES())`.
