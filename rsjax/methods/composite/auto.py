@@ -48,7 +48,7 @@ def _for_boxes(task: Task, confirmations: int | None) -> Method:
     evolution = Restarts(CMAES(size), growth="bipop", confirmations=confirmations)
     if task.pays_for_padding:
         return evolution
-    descents = Restarts(QuasiNewton(), hop=0.5)
+    descents = Restarts(QuasiNewton(), hop=0.75)
     if task.horizon < 40:
         return descents
     count = 3 if per_coordinate >= 400 else 2
