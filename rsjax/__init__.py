@@ -1,6 +1,6 @@
 """Random-search and population optimizers on JAX."""
 
-from rsjax import operators, problems, theory
+from rsjax import operators, problems, study, theory
 from rsjax.api.minimize import maximize, minimize
 from rsjax.api.sampling import sample
 from rsjax.api.search import Search
@@ -15,6 +15,7 @@ from rsjax.protocols import Method, UnsupportedSpace
 from rsjax.spaces.convex import Ball, Polytope
 from rsjax.spaces.discrete import Binary, Choice, Integer, Permutation
 from rsjax.spaces.real import Real, around
+from rsjax.study import Study, compare, race, sweep
 
 __all__ = [
     "METHODS",
@@ -31,15 +32,20 @@ __all__ = [
     "Result",
     "Search",
     "Status",
+    "Study",
     "UnsupportedSpace",
     "around",
+    "compare",
     "host",
     "maximize",
     "minimize",
     "noisy",
     "operators",
     "problems",
+    "race",
     "sample",
+    "study",
+    "sweep",
     "theory",
     "volume",
 ]

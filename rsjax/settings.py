@@ -1,14 +1,24 @@
 """The base of every method, operator and space: a frozen dataclass that is also a pytree."""
 
 import dataclasses
+import itertools
 import math
 import numbers
 from collections.abc import Collection
-from typing import Any, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+MOST_VARIANTS = 10_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sweep:
+    """Several values in the place of one setting. See `rs.sweep`."""
+
+    values: tuple[Any, ...]
 
 
 @dataclass_transform(frozen_default=True)
@@ -20,12 +30,19 @@ class Settings:
     the constructor, and never on the placeholders that JAX passes through a pytree.
     """
 
+    sweepable: ClassVar[bool] = True
+
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False)(cls)
         jax.tree_util.register_pytree_node(cls, _flatten, lambda *parts: _unflatten(cls, *parts))
 
     def __post_init__(self) -> None:
-        self.check()
+        if not holds_sweep(self):
+            self.check()
+        elif self.sweepable:
+            variants(self)  # Building each one checks it.
+        else:
+            raise TypeError(f"rs.sweep goes in a method's settings, not in {type(self).__name__}.")
         self._sort_fields()
 
     def check(self) -> None:
@@ -103,6 +120,42 @@ class Settings:
     def _sort_fields(self) -> None:
         fields = {name: value for name, value in vars(self).items() if name != "_leaves"}
         self._set("_leaves", tuple(sorted(name for name in fields if _is_traced(fields[name]))))
+
+
+def fields_of(settings: Any) -> dict[str, Any]:
+    """The constructor's arguments."""
+    return {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+
+
+def holds_sweep(value: Any) -> bool:
+    if isinstance(value, Settings):
+        value = tuple(vars(value).values())
+    return isinstance(value, Sweep) or (
+        type(value) in (tuple, list) and any(map(holds_sweep, value))
+    )
+
+
+def variants(value: Any, path: str = "") -> list[tuple[Any, dict[str, Any]]]:
+    """Each combination of the sweeps in `value`, with its choices by the path of their setting."""
+    if not holds_sweep(value):
+        return [(value, {})]
+    if isinstance(value, Sweep):
+        return [
+            (variant, {path: option} | choices)
+            for option in value.values
+            for variant, choices in variants(option, path)
+        ]
+    nested = isinstance(value, Settings)
+    parts: dict[Any, Any] = fields_of(value) if nested else dict(enumerate(value))
+    options = [variants(part, f"{path}.{name}".lstrip(".")) for name, part in parts.items()]
+    if (count := math.prod(map(len, options))) > MOST_VARIANTS:
+        raise ValueError(f"Sweeps can make at most {MOST_VARIANTS:,} settings; got {count:,}.")
+    found = []
+    for combination in itertools.product(*options):
+        filled = [variant for variant, _ in combination]
+        built = type(value)(**dict(zip(parts, filled, strict=True))) if nested else tuple(filled)
+        found.append((built, {k: v for _, choices in combination for k, v in choices.items()}))
+    return found
 
 
 def whole_number(value: Any, name: str, least: int, owner: str = "rsjax", why: str = "") -> int:

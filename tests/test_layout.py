@@ -11,7 +11,7 @@ import rsjax
 
 ROOT = Path(rsjax.__file__).parent
 ROOMS = ["__init__", "study", "theory", "api", "problems", "engine", "methods", "operators",
-         "spaces", "plots", "protocols", "randomness", "settings"]  # fmt: skip
+         "spaces", "plots", "protocols", "randomness", "settings", "storage"]  # fmt: skip
 
 
 def imported_rooms(node):

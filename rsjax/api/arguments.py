@@ -14,7 +14,7 @@ from rsjax.engine.tracing import Program, trace
 from rsjax.methods import METHODS
 from rsjax.methods.composite.auto import Auto
 from rsjax.protocols import Method, Task, UnsupportedSpace
-from rsjax.settings import whole_number
+from rsjax.settings import holds_sweep, whole_number
 from rsjax.spaces.base import is_traced, round_inward
 from rsjax.spaces.domain import Domain
 
@@ -79,15 +79,20 @@ def make_plan(
     return plan.evolve(patience=patience, target=None if target is None else _target(target, plan))
 
 
-def _prepare(method: Any, task: Task) -> Method:
-    chosen = _method_object(method)
-    name, kinds = type(chosen).__name__, task.domain.kinds
+def require_kinds(chosen: Method, kinds: frozenset[str]) -> None:
+    name = type(chosen).__name__
     if not kinds <= chosen.kinds:
         able = ", ".join(other for other, cls in METHODS.items() if kinds <= cls().kinds)
         raise UnsupportedSpace(
             f"{name} cannot search {' or '.join(sorted(kinds - chosen.kinds))} variables."
             f" These methods can search this space: {able}."
         )
+
+
+def _prepare(method: Any, task: Task) -> Method:
+    chosen = method_object(method)
+    name = type(chosen).__name__
+    require_kinds(chosen, task.domain.kinds)
     prepared = chosen.prepare(task)
     size = prepared.batch_size
     if task.horizon < size:
@@ -105,9 +110,11 @@ def _prepare(method: Any, task: Task) -> Method:
     return prepared
 
 
-def _method_object(method: Any) -> Method:
+def method_object(method: Any) -> Method:
     if method is None:
         return Auto()
+    if holds_sweep(method):
+        raise TypeError("A method with rs.sweep is several: pass it to rs.compare or rs.race.")
     if isinstance(method, Method):
         return method
     if isinstance(method, type) and issubclass(method, Method):

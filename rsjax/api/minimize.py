@@ -16,6 +16,7 @@ from rsjax.engine import recheck
 from rsjax.engine.constraints import parse_constraints
 from rsjax.engine.counts import MOST, Count
 from rsjax.engine.functions import require_callable
+from rsjax.engine.improvements import Exact
 from rsjax.engine.objective import Objective, Programs, Tracer
 from rsjax.engine.plan import Plan
 from rsjax.engine.result import Result
@@ -71,7 +72,7 @@ def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
         constraints: Any = None,
         x0: Any = None,
         dtype: Any = None,
-        history: bool = False,
+        history: bool | Exact = False,
     ) -> Result:
         deadline = _deadline(max_time)
         require_callable(fun, "fun")
@@ -97,7 +98,7 @@ def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
                 chains=arguments.count_argument(chains, "chains", (2**31 - 1) // rows),
                 rows=rows,
                 maximize=maximize,
-                history=bool(history),
+                history=history if isinstance(history, Exact) else bool(history),
             )  # fmt: skip
             return solve(plan, programs, objective, layout, seed, words, deadline, spare)
 

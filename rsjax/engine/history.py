@@ -10,7 +10,9 @@ import numpy as np
 from jax import Array
 
 from rsjax.engine.counts import Count
+from rsjax.engine.improvements import Exact, Improvements
 from rsjax.engine.ledger import Ledger, is_feasible
+from rsjax.engine.plan import Plan
 
 # The first step of each slot. A slot keeps the state after its last step.
 FIRST_STEPS = np.unique(np.geomspace(1, 2**32, 280).astype(np.int64) - 1).astype(np.uint32)
@@ -29,6 +31,15 @@ class Trail(NamedTuple):
     def record(self, ledger: Ledger, step: Array) -> Trail:
         slot = slot_of(step, jnp)
         return jax.tree.map(lambda trail, now: trail.at[slot].set(now), self, _sample(ledger))
+
+
+AnyTrail = Trail | Improvements | None
+
+
+def start_trail(plan: Plan, ledger: Ledger) -> AnyTrail:
+    if isinstance(plan.history, Exact):
+        return Improvements.blank(ledger, plan.history.room)
+    return Trail.blank(ledger) if plan.history else None
 
 
 def slot_of(step: Any, xp: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from rsjax.engine.counts import BASE, Count
+from rsjax.engine.improvements import Batch, Exact
 from rsjax.engine.plan import Plan
 from rsjax.operators.ranking import best_index, rows
 from rsjax.protocols import GRADIENT_COST, Proposal, Rule, Scores
@@ -37,6 +38,7 @@ class Ledger(NamedTuple):
     excess: Array | None  # the best point's miss of each constraint
     stale: Array | None  # evaluations since the best improved
     past_target: Array | None  # evaluations of the last batch that came after the hit
+    latest: Batch | None  # for an exact history
 
     @staticmethod
     def blank(plan: Plan, point: Array, worst: Scores) -> Ledger:
@@ -52,6 +54,9 @@ class Ledger(NamedTuple):
             else None,
             stale=None if plan.patience is None else zero,
             past_target=None if plan.target is None else zero,
+            latest=Batch.blank(worst.value, plan.method.batch_size)
+            if isinstance(plan.history, Exact)
+            else None,
         )
 
     def admit(self, plan: Plan, proposal: Proposal) -> Proposal:
@@ -97,6 +102,9 @@ class Ledger(NamedTuple):
             hits = meets_target(plan, scores)
             past = jnp.where(hits.any(), after(jnp.argmax(hits)), self.past_target)
             ledger = ledger._replace(past_target=past)
+        if self.latest is not None:
+            values = scores.or_worst(is_feasible(scores)).value
+            ledger = ledger._replace(latest=Batch(values, self.nfev.low + _running_count(active)))
         return ledger
 
     def review(self, plan: Plan, converged: Array | None, rule: Rule) -> Ledger:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rsjax.engine.counts import Count
+from rsjax.engine.improvements import Exact
 from rsjax.protocols import Method
 from rsjax.settings import Settings
 from rsjax.spaces.domain import Domain
@@ -23,7 +24,7 @@ class Plan(Settings):
     value_dtype: np.dtype = np.dtype(np.float32)
     n_constraints: int = 0
     maximize: bool = False
-    history: bool = False
+    history: bool | Exact = False
     chains: int = 1  # for each problem
     rows: int = 1  # problems
     many_evals: bool = False  # whether a problem's total may pass 2**31; set only when traced

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rsjax.engine.history import Trail
+from rsjax.engine.history import AnyTrail, start_trail
 from rsjax.engine.ledger import Ledger, Status
 from rsjax.engine.plan import Plan
 from rsjax.engine.relaxation import Relaxation
@@ -44,7 +44,7 @@ class Run(NamedTuple):
     keys: Array  # (uses, 2)
     step: Array
     chains: Chain  # with a leading axis of lanes
-    trail: Trail | None
+    trail: AnyTrail
 
     @property
     def running(self) -> Array:
@@ -64,7 +64,7 @@ def begin(plan: Plan, seed: Array, points: Array | None = None) -> Run:
     keys = seed ^ _USES
     places = jnp.stack(divmod(jnp.arange(plan.lanes, dtype=np.uint32), plan.chains), axis=1)
     chains = _over_lanes(plan, partial(_begin_chain, plan, keys), places, points)
-    trail = Trail.blank(chains.ledger) if plan.history else None
+    trail = start_trail(plan, chains.ledger)
     return Run(keys, jnp.zeros((), np.uint32), chains, trail)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rsjax.engine.compiling import compiled
 from rsjax.engine.history import Trail, slot_of
+from rsjax.engine.improvements import Improvements
 from rsjax.engine.ledger import Ledger, Status, is_feasible
 from rsjax.engine.plan import Plan
 from rsjax.engine.result import Chains, History, Result
@@ -97,7 +98,9 @@ def _agrees(values: Any, best: Any, xp: Any) -> Any:
     return xp.isclose(values, best, rtol=_AGREEMENT_RTOL, atol=_AGREEMENT_ATOL)
 
 
-def _history(plan: Plan, trail: Trail, step: Any, total: Any, xp: Any) -> History:
+def _history(plan: Plan, trail: Trail | Improvements, step: Any, total: Any, xp: Any) -> Any:
+    if isinstance(trail, Improvements):
+        return jax.tree.map(lambda x: xp.asarray(x).reshape(plan.rows, -1, *x.shape[1:]), trail)
     last = slot_of(xp.maximum(xp.asarray(step), 1) - 1, xp)
     # A traced shape cannot depend on the run, so there the last sample repeats.
     slots = np.arange(last + 1) if xp is np else jnp.minimum(jnp.arange(len(trail.value)), last)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def plot_convergence(nfev: np.ndarray, fun: np.ndarray, ax: Axes | None = None) -> Axes:
     """The median and the 10% to 90% band of curves given as (chains, samples)."""
-    ax = _axes(ax)
+    ax = axes_of(ax)
     grid = np.unique(nfev.max(axis=0))
     reached = np.array([np.searchsorted(counts, grid, side="right") - 1 for counts in nfev])
     curves = np.take_along_axis(fun.astype(float), np.maximum(reached, 0), axis=1)
@@ -28,7 +28,7 @@ def plot_convergence(nfev: np.ndarray, fun: np.ndarray, ax: Axes | None = None) 
 
 def plot_final_values(values: np.ndarray, ax: Axes | None = None) -> Axes:
     """The share of chains at or below each value. Infinite values are never reached."""
-    ax = _axes(ax)
+    ax = axes_of(ax)
     finite = np.sort(values[np.isfinite(values)])
     shares = np.arange(1, len(finite) + 1) / len(values)
     ax.step(finite, shares, where="post", marker="o" if len(finite) < 30 else None)
@@ -36,10 +36,10 @@ def plot_final_values(values: np.ndarray, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _axes(ax: Axes | None) -> Axes:
+def axes_of(ax: Axes | None, figsize: tuple[float, float] | None = None) -> Axes:
     import matplotlib.pyplot as plt
 
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
+    return plt.subplots(figsize=figsize, layout="constrained")[1] if ax is None else ax
 
 
 def _scale(values: np.ndarray) -> str:

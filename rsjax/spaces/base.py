@@ -21,6 +21,8 @@ class Space(Settings):
     Everything below `cast` is called on the cast copy, with any number of leading axes.
     """
 
+    sweepable = False
+
     @property
     def kind(self) -> str:
         """One of `protocols.EVERY_KIND`."""
