@@ -28,9 +28,9 @@ FUNCTIONS = {
 }
 
 
-def pairings(size, dim, generations):
+def pairings(size, dim, generations, dtype=np.float32):
     """For each row: our method, and evosax's algorithm with the parameters that it changes."""
-    shape = size, np.zeros(dim, np.float32)
+    shape = size, np.zeros(dim, dtype)
     narrowing = optax.exponential_decay(1.0, generations, 0.01)
     de = algorithms.DifferentialEvolution(*shape)
     return {
@@ -54,14 +54,15 @@ def pairings(size, dim, generations):
     }
 
 
-def evosax_run(algorithm, changes, fun, chains, generations, options):
-    """A function that runs all chains, for as many evaluations as ours."""
+def evosax_chains(algorithm, changes, generations, fun, keys, history=False):
+    """Each chain's best value after as many evaluations as ours, or after each generation."""
     params = algorithm.default_params.replace(**changes)
     shape = algorithm.population_size, algorithm.num_dims
 
     def generation(state, key):
         points, state = algorithm.ask(key, state, params)
-        return algorithm.tell(key, points, jax.vmap(fun)(points), state, params)[0], None
+        state = algorithm.tell(key, points, jax.vmap(fun)(points), state, params)[0]
+        return state, state.best_fitness if history else None
 
     def chain(key):
         first, init, rest = jax.random.split(key, 3)
@@ -71,10 +72,17 @@ def evosax_run(algorithm, changes, fun, chains, generations, options):
         else:
             state = algorithm.init(init, points, jax.vmap(fun)(points), params)
             left = generations - 1
-        return jax.lax.scan(generation, state, jax.random.split(rest, left))[0].best_fitness
+        state, bests = jax.lax.scan(generation, state, jax.random.split(rest, left))
+        return bests if history else state.best_fitness
 
+    return jax.vmap(chain)(keys)
+
+
+def evosax_run(algorithm, changes, fun, chains, generations, options):
+    """A compiled function that runs all chains."""
+    run = functools.partial(evosax_chains, algorithm, changes, generations, fun)
     keys = jax.random.split(jax.random.key(0, impl="philox4x32"), chains)
-    return functools.partial(jax.jit(jax.vmap(chain), compiler_options=options), keys)
+    return functools.partial(jax.jit(run, compiler_options=options), keys)
 
 
 def compare(name, ours, peers, evaluations):

@@ -55,8 +55,9 @@ def plot_curves(
     ax.set(**settings)
     tidy(ax)
     if any(curves):
+        beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(lines) > 4 else {}
         ax.legend(lines, list(map(literal, curves)), frameon=False, fontsize="small",
-                  ncols=math.ceil(len(lines) / 16))  # fmt: skip
+                  ncols=math.ceil(len(lines) / 20), **beside)  # fmt: skip
     return ax
 
 

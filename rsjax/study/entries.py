@@ -1,7 +1,9 @@
 """The problems and the methods of a study, from the forms in which they may be given."""
 
 import collections
+import contextlib
 import dataclasses
+import functools
 import math
 import numbers
 from collections.abc import Iterable, Mapping
@@ -103,11 +105,11 @@ def contenders_of(methods: Any, subjects: list[Subject]) -> list[Contender]:
 def describe(value: Any) -> str:
     """A short, repeatable text. Of a method or an operator, it shows what is not a default."""
     if isinstance(value, Settings):
-        defaults = {field.name: field.default for field in dataclasses.fields(value)}  # type: ignore[arg-type]
+        usual = _defaults(type(value))
         changed = [
             f"{name}={describe(field)}"
             for name, field in fields_of(value).items()
-            if not holds_sweep(field) and describe(field) != describe(defaults[name])
+            if not holds_sweep(field) and describe(field) not in usual[name]
         ]
         return type(value).__name__ + (f"({', '.join(changed)})" if changed else "")
     if isinstance(value, tuple | list):
@@ -117,6 +119,16 @@ def describe(value: Any) -> str:
     if isinstance(value, Sweep):
         return "sweep"
     return getattr(value, "__name__", type(value).__name__) if callable(value) else str(value)
+
+
+@functools.cache
+def _defaults(kind: Any) -> dict[str, set[str]]:
+    """The texts of each setting's default: as declared, and as the constructor fills it in."""
+    usual = {field.name: {describe(field.default)} for field in dataclasses.fields(kind)}
+    with contextlib.suppress(TypeError, ValueError):  # Some operators have required settings.
+        for name, field in fields_of(kind()).items():
+            usual[name].add(describe(field))
+    return usual
 
 
 def _plain(value: Any) -> Any:

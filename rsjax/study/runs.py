@@ -23,7 +23,10 @@ class MethodFacts(NamedTuple):
 
     @property
     def setting(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.parameters.items())
+        return ", ".join(
+            f"{name}={value:{'.12g' if isinstance(value, float) else ''}}"
+            for name, value in self.parameters.items()
+        )
 
     @property
     def label(self) -> str:

@@ -13,7 +13,6 @@ from rsjax.plots.study import literal
 from rsjax.settings import whole_number
 from rsjax.spaces.layout import Layout
 from rsjax.study.compare import whole_seed
-from rsjax.study.entries import describe
 from rsjax.study.visits import follow, plain_problem
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ def _scene(problem: Any, method: Any, steps: int, seed: Any, ax: Axes | None) ->
                 if found.min() < best:
                     best, path = found.min(), np.vstack([path, points[found.argmin()]])
                 nfev += step.active.sum()
-                title = f"{literal(describe(method))}: {best:.4g} after {nfev:,} evaluations"
+                title = f"{type(method).__name__}: {best:.4g} after {nfev:,} evaluations"
                 frames.append((title, points[step.active[0]], path))
     ax = plot_contours(x, y, values, ax)
     names = layout.columns([each[0] for each in grid])

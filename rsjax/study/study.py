@@ -86,8 +86,9 @@ class Study(Tables):
             for label, row in zip(study.labels, times[index], strict=True):
                 grid = np.unique([1, *row[np.isfinite(row)], self.max_evals])
                 curves[label] = Curve(grid, np.searchsorted(row, grid, side="right") / len(row))
+            axis = self._budget_axis(min(times[index].min(), self.max_evals) / 2)
             plots.plot_curves(curves, ax, steps=True, ylabel=f"Share of runs at {target:g}",
-                              yscale="linear", ylim=(0, 1.02), **self._budget_axis())  # fmt: skip
+                              yscale="linear", ylim=(0, 1.02), **axis)  # fmt: skip
 
         return study._panels(draw, ax)
 
@@ -115,10 +116,12 @@ class Study(Tables):
         if measure == "success":
             look |= {"yscale": "linear", "ylim": (-0.02, 1.02)}
         lines: dict[str, list[tuple[int, int]]] = {}
+        several = len({entry.method for entry in study.methods}) > 1
         for column, entry in enumerate(study.methods):
             rest = {key: value for key, value in entry.parameters.items() if key != parameter}
             place = ticks.index(entry.parameters[parameter])
-            lines.setdefault(entry._replace(parameters=rest).label, []).append((place, column))
+            line = entry._replace(parameters=rest)
+            lines.setdefault(line.label if several else line.setting, []).append((place, column))
 
         def draw(index: int, ax: Axes) -> None:
             curves = {}
@@ -175,8 +178,9 @@ class Study(Tables):
         spaced = np.geomspace(1, self.max_evals, 300), np.linspace(1, self.max_evals, 100)
         return np.unique(np.round(np.concatenate(spaced)).astype(np.int64))
 
-    def _budget_axis(self) -> dict[str, Any]:
-        return {"xlabel": "Evaluations", "xscale": "log", "xlim": (1, max(self.max_evals, 2))}
+    def _budget_axis(self, first: float = 1) -> dict[str, Any]:
+        limits = max(first, 1), max(self.max_evals, 2)
+        return {"xlabel": "Evaluations", "xscale": "log", "xlim": limits}
 
     def _panels(self, draw: Any, ax: Axes | None) -> Any:
         return plots.panels([problem.name for problem in self.problems], draw, ax)
