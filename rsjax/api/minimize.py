@@ -177,7 +177,8 @@ def _space_of(fun: Any, space: Any) -> Any:
 
 
 def _float_type(dtype: Any, objective: Objective) -> np.dtype:
-    default = np.float64 if objective.uses_host else jax.dtypes.canonicalize_dtype(float)
+    wide = objective.uses_host or getattr(objective.fun, "dtype", None) is np.float64
+    default = np.float64 if wide else jax.dtypes.canonicalize_dtype(float)
     chosen = arguments.float_type(dtype, default)
     if inside_transformation():
         if objective.uses_host:

@@ -19,8 +19,21 @@ from rsjax.problems.classical import (
     sphere,
 )
 from rsjax.problems.design import pressure_vessel
+from rsjax.problems.knapsack import Knapsack
+from rsjax.problems.nk import NK
+from rsjax.problems.qap import QAP
+from rsjax.problems.quadratic import QUBO, MaxCut
+from rsjax.problems.sat import MaxSAT
+from rsjax.problems.tsp import TSP
 
 __all__ = [
+    "NK",
+    "QAP",
+    "QUBO",
+    "TSP",
+    "Knapsack",
+    "MaxCut",
+    "MaxSAT",
     "Problem",
     "ackley",
     "bbob",

@@ -17,6 +17,8 @@ class Problem:
     solution: Any = dataclasses.field(default=None, repr=False)  # a point that has that value
     # `fun - optimum`, for a problem that can compute it without the rounding of that subtraction.
     error: Callable[..., Any] | None = dataclasses.field(default=None, repr=False)
+    # An `rs.operators.MoveCosts` for `fun` under `constraints`, to speed up local searches.
+    structure: Any = dataclasses.field(default=None, repr=False, kw_only=True)
 
     def __call__(self, x: Any, *args: Any) -> Any:
         return self.fun(x, *args)
