@@ -27,6 +27,11 @@ GRADIENT_COST = 2
 """Evaluations charged for one gradient, beside the one for the value at the same point."""
 
 
+def moves_per_evaluation(dim: int) -> int:
+    """How many move costs are charged as one evaluation."""
+    return min(dim, 32)
+
+
 class UnsupportedSpace(ValueError):
     """The method cannot search this kind of space."""
 
@@ -108,6 +113,7 @@ class Proposal(NamedTuple):
     points: Array  # (batch_size, dim)
     active: Any = None  # (batch_size,): which to evaluate and count; None means all
     gradient: Any = None  # with `needs_gradient`: whether this step wants it; None means yes
+    extra: Any = None  # with `uses_structure`: evaluations owed for move costs, under `ctx.left`
 
 
 class Context(NamedTuple):
@@ -123,6 +129,8 @@ class Context(NamedTuple):
     best_point: Any = None  # where that was; None in the chain's first `start`
     n_guesses: int = 0  # in `start`: how many leading points were chosen, such as x0
     gradient: Array | None = None  # in `update`: at points[0]; infinite where it is not finite
+    structure: Any = None  # the task's, if the method `uses_structure`
+    left: Any = None  # with `structure`, in `generate`: evaluations that the chain may still spend
 
     def unscored(self, *shape: int) -> Scores:
         """Scores for members that have not been evaluated yet."""
@@ -145,6 +153,7 @@ class Task(NamedTuple):
     nested: bool = False  # whether this method is a part of another, which may ask `settled`
     open_ended: bool = False  # whether the user set no limit, so that the horizon is a default
     feasible: Any = None  # `feasible(domain, point)`, if the constraints can be tested in a step
+    structure: Any = None  # the problem's move costs or distances, if they hold for this run
 
     def affordable(self, size: int, least: int) -> int:
         """A default population size, cut to leave ten generations but not below `least`."""
@@ -160,6 +169,9 @@ class Method(Settings):
     kinds: ClassVar[frozenset[str]] = VECTORS
     """The kinds of space that this method can search."""
 
+    needs_clauses: ClassVar[bool] = False
+    """Whether it runs only on a `MaxSAT` problem."""
+
     def prepare(self, task: Task) -> Method:
         """The method to run on `task`, with its defaults filled in. Runs on the host."""
         return self
@@ -172,6 +184,11 @@ class Method(Settings):
     @property
     def needs_gradient(self) -> bool:
         """Whether proposals may ask for the gradient at their first point."""
+        return False
+
+    @property
+    def uses_structure(self) -> bool:
+        """Whether it reads `Context.structure`, once prepared."""
         return False
 
     def draw(self, rng: Stream, domain: Domain) -> Any:

@@ -74,6 +74,9 @@ def make_plan(
         guesses=None if guesses is None else guesses.astype(dtype),
         **fields,
     )
+    if prepared.uses_structure:
+        structure = jax.tree.map(lambda leaf: _cast(leaf, dtype), task.structure)
+        plan = plan.evolve(structure=jax.device_put(structure))
     if patience is not None:
         patience = np.asarray(count_argument(patience, "patience", BASE), np.int32)
     return plan.evolve(patience=patience, target=None if target is None else _target(target, plan))

@@ -21,6 +21,8 @@ from rsjax.engine.plan import Plan
 from rsjax.engine.result import Result
 from rsjax.engine.solve import solve
 from rsjax.engine.tracing import inside_transformation
+from rsjax.operators.distances import Distances
+from rsjax.operators.neighbourhoods import MoveCosts
 from rsjax.protocols import Method, Task
 from rsjax.randomness import fresh_seed, seed_words
 from rsjax.spaces.base import namespace
@@ -93,6 +95,7 @@ def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
             plan, programs, spare = _plan(
                 objective, layout, method, float_type, guesses, target, patience,
                 max_evals=max_evals,
+                structure=None if maximize else _structure(fun, space, objective, len(own)),
                 timed=max_time is not None,
                 chains=arguments.count_argument(chains, "chains", (2**31 - 1) // rows),
                 rows=rows,
@@ -122,6 +125,7 @@ def _plan(
     *,
     max_evals: Any,
     timed: bool,
+    structure: Any = None,
     **fields: Any,
 ) -> tuple[Plan, Programs, int]:
     """The plan, the traced functions, and the evaluations kept back to recheck a noisy result."""
@@ -141,6 +145,7 @@ def _plan(
         has_gradient=lambda: tracer.gradient is not None,
         open_ended=max_evals is None and not timed and target is None and patience is None,
         feasible=feasibility(programs),
+        structure=structure,
     )
     returned = dtype if programs.value is None or objective.noisy else programs.value.output.dtype
     # A host constraint counts as one value until its first call tells more.
@@ -174,6 +179,17 @@ def _space_of(fun: Any, space: Any) -> Any:
     if space is None:
         raise TypeError("A space is needed, such as [(low, high)] * dim or rs.Real(low, high).")
     return space
+
+
+def _structure(fun: Any, space: Any, objective: Objective, own_constraints: int) -> Any:
+    """A problem's move costs, unless this call changes what they describe."""
+    structure = getattr(fun, "structure", None) if hasattr(fun, "space") else None
+    if structure is None or not (space is None or space is fun.space):
+        return None
+    if not isinstance(structure, MoveCosts | Distances):
+        raise TypeError(f"A problem's structure must be an rs.operators.MoveCosts; got {structure!r}.")
+    changed = objective.args or objective.batch_args or objective.constraints[own_constraints:]
+    return None if changed else structure
 
 
 def _float_type(dtype: Any, objective: Objective) -> np.dtype:

@@ -55,7 +55,9 @@ class Driver:
             if now >= deadline:
                 return
             wanted = min(_SLICE_SECONDS, deadline - now)
-            steps = min(int(steps * wanted / max(now - started, 1e-6)) + 1, 2**30)
+            # Steps that make moves by their costs grow longer, so their pace is no forecast.
+            most = 2**30 if self.plan.structure is None else 2 * steps
+            steps = min(int(steps * wanted / max(now - started, 1e-6)) + 1, most)
 
     def _advance(self, steps: int) -> Any:
         self.run, running = advance(self.plan, self.programs, self.run, np.uint32(steps))

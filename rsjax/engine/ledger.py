@@ -54,18 +54,25 @@ class Ledger(NamedTuple):
             past_target=None if plan.target is None else zero,
         )
 
+    def left(self, plan: Plan) -> Array:
+        """The evaluations that the chain may still spend, exact up to 2**30."""
+        return jnp.where(self.status == Status.RUNNING, self.nfev.short_of(plan.budget), 0)
+
     def admit(self, plan: Plan, proposal: Proposal) -> Proposal:
         """The proposal with an explicit mask, cut to what the chain may still spend."""
-        left = jnp.where(self.status == Status.RUNNING, self.nfev.short_of(plan.budget), 0)
+        left, extra = self.left(plan), None
+        if plan.structure is not None:
+            extra = jnp.minimum(0 if proposal.extra is None else proposal.extra, left)
+            left -= extra
         if proposal.active is None:
             active = jnp.arange(len(proposal.points)) < left
         else:
             active = proposal.active & (_running_count(proposal.active) <= left)
         if not plan.method.needs_gradient:
-            return Proposal(proposal.points, active)
+            return Proposal(proposal.points, active, extra=extra)
         wanted = True if proposal.gradient is None else proposal.gradient
         affordable = active[0] & (_count(active) + GRADIENT_COST <= left)
-        return Proposal(proposal.points, active, wanted & affordable)
+        return Proposal(proposal.points, active, wanted & affordable, extra)
 
     def record(
         self, plan: Plan, proposal: Proposal, scores: Scores, excess: Array | None
@@ -75,6 +82,7 @@ class Ledger(NamedTuple):
         spent = _count(active)
         if proposal.gradient is not None:
             spent += jnp.where(proposal.gradient, np.int32(GRADIENT_COST), 0)
+        charged = spent if proposal.extra is None else spent + proposal.extra
         index = best_index(scores, Rule())
         leader = jax.tree.map(lambda field: rows(field, index), scores)
         improved = Rule().better(leader, self.best)
@@ -83,7 +91,7 @@ class Ledger(NamedTuple):
             return spent - _count(active & (jnp.arange(len(active)) <= position))
 
         ledger = self._replace(
-            nfev=self.nfev.plus(spent),
+            nfev=self.nfev.plus(charged),
             n_invalid=self.n_invalid.plus(_count(active & ~scores.valid)),
             point=jnp.where(improved, rows(proposal.points, index), self.point),
             best=leader.where(improved, self.best),
@@ -91,7 +99,7 @@ class Ledger(NamedTuple):
         if excess is not None and self.excess is not None:
             ledger = ledger._replace(excess=jnp.where(improved, rows(excess, index), self.excess))
         if self.stale is not None:
-            stale = jnp.where(improved, after(index), jnp.minimum(self.stale + spent, BASE))
+            stale = jnp.where(improved, after(index), jnp.minimum(self.stale + charged, BASE))
             ledger = ledger._replace(stale=stale)
         if self.past_target is not None:
             hits = meets_target(plan, scores)

@@ -20,6 +20,7 @@ class Plan(Settings):
     guesses: Any = None  # (count, dim)
     target: Any = None  # in the sense of `orient`
     patience: Any = None
+    structure: Any = None  # the problem's, if the method uses it
     value_dtype: np.dtype = np.dtype(np.float32)
     n_constraints: int = 0
     maximize: bool = False

@@ -127,6 +127,8 @@ def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Su
         chain.state, chain.proposal.points, scores, ctx._replace(gradient=gradient)
     )
     ledger = ledger.review(plan, method.converged(state), rule)
+    if plan.structure is not None:
+        ctx = ctx._replace(left=ledger.left(plan))
     noise = replay(_draw(plan), supply, chain.place, dtype)
     proposal, state = method.generate(state, noise, ctx)
     proposal = ledger.admit(plan, proposal)
@@ -153,7 +155,8 @@ def _draw(plan: Plan) -> Callable[[Stream], Any]:
 def _context(plan: Plan, rule: Rule, progress: Array, step: Array) -> Context:
     violation = jnp.asarray(np.inf, plan.domain.dtype) if plan.n_constraints else None
     worst = Scores(jnp.asarray(worst_value(plan.value_dtype)), violation)
-    return Context(plan.domain, rule, worst, progress, step, plan.horizon, worst)
+    ctx = Context(plan.domain, rule, worst, progress, step, plan.horizon, worst)
+    return ctx._replace(structure=plan.structure)
 
 
 def _over_lanes(plan: Plan, fun: Callable[..., Any], *lanes: Any) -> Any:

@@ -1,7 +1,8 @@
 """Every method. A family's exports are listed in `METHODS`, and so in the contract tests."""
 
-from rsjax.methods import composite, local, model, population, stepping, trajectory
+from rsjax.methods import composite, discrete, local, model, population, stepping, trajectory
 from rsjax.methods.composite import *  # noqa: F403
+from rsjax.methods.discrete import *  # noqa: F403
 from rsjax.methods.local import *  # noqa: F403
 from rsjax.methods.model import *  # noqa: F403
 from rsjax.methods.population import *  # noqa: F403
@@ -11,7 +12,7 @@ from rsjax.protocols import Method
 
 METHODS: dict[str, type[Method]] = {
     name: getattr(family, name)
-    for family in (population, model, trajectory, stepping, local, composite)
+    for family in (population, model, trajectory, stepping, local, discrete, composite)
     for name in family.__all__
 }
 """Each method's class, by name."""

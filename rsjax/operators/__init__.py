@@ -13,6 +13,7 @@ from rsjax.operators.hit_and_run import (
 from rsjax.operators.meta_control import MetaControl
 from rsjax.operators.multiscale import MultiScale
 from rsjax.operators.mutation import Gaussian, Insert, Mutation, Polynomial, Reset, Reversal, Swap
+from rsjax.operators.neighbourhoods import Dynasearch, Flips, MoveCosts, OrOpt, Swaps, TwoOpt
 from rsjax.operators.neighbours import Flip, KSwap, NearestNeighbour, Rearrange
 from rsjax.operators.record_schedules import Adaptive, Analytic
 from rsjax.operators.schedules import (
@@ -28,6 +29,7 @@ from rsjax.operators.selection import Rank, Roulette, Selection, Tournament, Tru
 from rsjax.operators.walks import Generator
 
 __all__ = [
+"Dynasearch", "Flips", "MoveCosts", "OrOpt", "Swaps", "TwoOpt",
     "PMX",
     "SBX",
     "Acceptance",

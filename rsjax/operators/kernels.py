@@ -73,22 +73,32 @@ def below(word: Array, count: Any) -> Array:
 def as_one_kernel(fun: Callable[..., tuple[Array, Tree]], *args: Any) -> tuple[Array, Tree]:
     """`fun(*args)`, which gives a count and a state, and captures no traced array.
 
-    On a CPU, chains take turns under `vmap`, so that each keeps its own branches. And XLA would
-    launch a kernel for every operation, which costs many times a move's arithmetic, so it is asked
-    for a single one. That request changes speed alone.
+    On a CPU, chains take turns under `vmap`, so that each keeps its own branches. Before JAX 0.12,
+    XLA launches a kernel for every operation in all but tiny loops, at many times the cost of a
+    move's arithmetic, so it is asked for a single one.
     """
     if jax.default_backend() != "cpu":
         return fun(*args)
 
-    @sequential_vmap
-    def run(*args: Any) -> tuple[Array, Tree]:
-        call = jax.jit(fun)
+    if jax.__version_info__ >= (0, 12):
+        return sequential_vmap(fun)(*args)
+
+    @jax.jit
+    def call(*args: Any) -> tuple[Array, Tree]:
+        count, state = fun(*args)
+        # XLA aborts on a kernel that ignores an argument. It cannot tell that no count is negative.
+        touched = sum(leaf.ravel()[0].astype(np.float32) for leaf in jax.tree.leaves(args))
+        return jnp.where((count < 0) & (touched == 1), 0, count), state
+
+    def tagged(*args: Any) -> tuple[Array, Tree]:
+        if not all(leaf.size for leaf in jax.tree.leaves(args)):
+            return fun(*args)
         count, state = call(*args)
         if _is_plain(call.trace(*args).jaxpr.jaxpr):
             count = set_xla_metadata(count, xla_cpu_small_call="true", inlineable="false")
         return count, state
 
-    return run(*args)
+    return sequential_vmap(tagged)(*args)
 
 
 def _is_plain(jaxpr: core.Jaxpr) -> bool:

@@ -112,6 +112,10 @@ class Composite(Method):
     def needs_gradient(self) -> bool:
         return any(part.needs_gradient for part in self.parts())
 
+    @property
+    def uses_structure(self) -> bool:
+        return any(part.uses_structure for part in self.parts())
+
     def draw(self, rng: Stream, domain: Domain) -> Stream:
         return rng.spawn()
 
@@ -128,30 +132,33 @@ class Composite(Method):
     def generate(self, state: Feedback, noise: Stream, ctx: Context) -> tuple[Proposal, Any]:
         new = self.proceed(state.state, state.scores, noise, ctx._replace(gradient=state.gradient))
         proposal, running = self.padded(self.pending(new)), ~_flag(self.finished(new))
-        return Proposal(
-            proposal.points, proposal.active & running, proposal.gradient & running
-        ), new
+        active, gradient = proposal.active & running, proposal.gradient & running
+        extra = None if proposal.extra is None else proposal.extra * running
+        return Proposal(proposal.points, active, gradient, extra), new
 
     def padded(self, proposal: Proposal) -> Proposal:
         """`proposal` with explicit masks, filled up with inactive copies of its last point."""
-        points, active, gradient = explicit(self, proposal)
+        points, active, *charges = explicit(self, proposal)
         missing = self.batch_size - len(points)
         filler = jnp.broadcast_to(points[-1], (missing, points.shape[1]))
-        return Proposal(jnp.concatenate([points, filler]), jnp.pad(active, (0, missing)), gradient)
+        return Proposal(jnp.concatenate([points, filler]), jnp.pad(active, (0, missing)), *charges)
 
 
 def explicit(method: Method, proposal: Proposal) -> Proposal:
     """`proposal` with arrays for both masks."""
-    points, active, gradient = proposal
+    points, active, gradient, extra = proposal
     active = jnp.ones(len(points), bool) if active is None else active
     wanted = method.needs_gradient and (True if gradient is None else gradient)
-    return Proposal(points, active, wanted & active[0])
+    if extra is None and method.uses_structure:
+        extra = jnp.zeros((), np.int32)
+    return Proposal(points, active, wanted & active[0], extra)
 
 
 def cost(proposal: Proposal) -> Array:
     """The evaluations that an explicit proposal is charged, as a float."""
     dtype = proposal.points.dtype
-    return proposal.active.sum(dtype=dtype) + proposal.gradient.astype(dtype) * GRADIENT_COST
+    spent = proposal.active.sum(dtype=dtype) + proposal.gradient.astype(dtype) * GRADIENT_COST
+    return spent if proposal.extra is None else spent + proposal.extra.astype(dtype)
 
 
 def from_point(part: Method, point: Array, rng: Stream, domain: Domain) -> Array:

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rsjax.methods.discrete.annealing import AnnealingByMoves
 from rsjax.operators.acceptance import Acceptance, Improving, Metropolis
 from rsjax.operators.hit_and_run import HitAndRun
 from rsjax.operators.multiscale import MultiScale
 from rsjax.operators.neighbours import Flip, Rearrange
 from rsjax.operators.record_schedules import Adaptive
-from rsjax.operators.schedules import Constant, News, OfStep, Quenching, Schedule
+from rsjax.operators.schedules import Constant, Cooling, News, OfStep, Quenching, Schedule
 from rsjax.operators.walks import Generator, Move, Walk
 from rsjax.protocols import EVERY_KIND, Context, Method, Proposal, Scores, Task
 from rsjax.randomness import Stream
@@ -163,9 +164,18 @@ class SimulatedAnnealing(Trajectory):
 
     A good choice for rugged, discrete and mixed problems with cheap evaluations. By default the
     steps learn their length and the temperature follows the objective's own scale, so the run
-    explores first and ends by refining. The arguments are those of `Trajectory`.
+    explores first and ends by refining. The arguments are those of `Trajectory`. On a problem
+    with move costs, the default generator gives way to the problem's own moves.
 
     Kirkpatrick, Gelatt and Vecchi (1983); the default generator and schedule are ours.
     """
 
     generator: Generators = (MultiScale(), Flip(), Rearrange())
+
+    def prepare(self, task: Task) -> Method:
+        prepared: Any = super().prepare(task)
+        # A chosen generator has moves of its own, and only a cooling curve needs no true values.
+        usual = list(map(type, prepared.generator)) == [MultiScale, Flip, Rearrange]
+        if task.structure is None or not usual or not isinstance(prepared.schedule, Cooling | OfStep):
+            return prepared
+        return AnnealingByMoves(self.acceptance, prepared.schedule).prepare(task)
