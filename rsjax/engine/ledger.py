@@ -112,7 +112,8 @@ class Ledger(NamedTuple):
             ledger = ledger._replace(past_target=past)
         if self.latest is not None:
             values = scores.or_worst(is_feasible(scores)).value
-            ledger = ledger._replace(latest=Batch(values, self.nfev.low + _running_count(active)))
+            numbers = self.nfev.low + (charged - spent) + _running_count(active)
+            ledger = ledger._replace(latest=Batch(values, numbers))
         return ledger
 
     def review(self, plan: Plan, converged: Array | None, rule: Rule) -> Ledger:

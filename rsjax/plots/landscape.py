@@ -61,14 +61,15 @@ def animate_population(ax: Axes, frames: Sequence[tuple[str, Any, Any]]) -> Func
 
 
 def plot_tour(cities: Any, tour: Any, ax: Axes | None = None) -> Axes:
-    """A closed tour. `cities` is an array of shape (n, 2), or a TSP that has coordinates."""
+    """A route through `cities`, an array of shape (n, 2), or a TSP that has coordinates."""
     places, order = np.asarray(getattr(cities, "coordinates", cities)), np.asarray(tour)
     if places.ndim != 2 or places.shape[1] != 2:
         raise ValueError(f"A tour needs coordinates of shape (cities, 2); got {places.shape}.")
     if order.dtype.kind not in "iu" or not np.array_equal(np.sort(order), range(len(places))):
         raise ValueError(f"tour must hold each of 0 to {len(places) - 1} once.")
+    route = [*order, order[0]] if getattr(cities, "closed", True) else order
     ax, thin = axes_of(ax), min(1, (100 / len(places)) ** 0.3)
-    ax.plot(*places[[*order, order[0]]].T, color=COLOURS[0], lw=1.3 * thin)
+    ax.plot(*places[route].T, color=COLOURS[0], lw=1.3 * thin)
     ax.plot(*places.T, "o", color="black", ms=3.5 * thin)
     ax.set_aspect("equal")
     ax.set_axis_off()

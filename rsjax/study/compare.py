@@ -1,5 +1,6 @@
 """Running a study, cell by cell."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
@@ -73,19 +74,27 @@ def compare(
     if stop_at is not None:
         require_optima(subjects, "stop_at")
     seed = whole_seed(seed)
-    facts, cells = [], []
-    for subject in subjects:
-        row, value_types = [], []
-        for method, entry in contenders:
-            cell_seed = derived_seed(seed, subject.name, entry.label)
-            runs, result = run_cell(subject, method, protocol, cell_seed, entry.label)
-            row.append(runs)
-            value_types.append(result.chains.fun.dtype)
-        problem, row = _measured(subject, row, value_types[0])
-        facts.append(problem)
-        cells.append(row)
+    facts: list[ProblemFacts] = []
+    cells: list[list[Runs]] = []
     entries = [contender.facts for contender in contenders]
-    return Study(facts, entries, cells, protocol.max_evals, seed, protocol.stop_at)
+    study = Study(facts, entries, cells, protocol.max_evals, seed, protocol.stop_at)
+    try:
+        for subject in subjects:
+            row = []
+            for method, entry in contenders:
+                cell_seed = derived_seed(seed, subject.name, entry.label)
+                runs, result = run_cell(subject, method, protocol, cell_seed, entry.label)
+                row.append(runs)
+            problem, row = _measured(subject, row, result.chains.fun.dtype)
+            cells.append(row)
+            facts.append(problem)
+    except BaseException as error:
+        if facts:
+            with contextlib.suppress(AttributeError):  # A few exception types take no attributes.
+                error.partial_study = study  # type: ignore[attr-defined]
+                error.add_note("rsjax: the finished problems are this exception's partial_study.")
+        raise
+    return study
 
 
 def run_cell(

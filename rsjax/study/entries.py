@@ -167,9 +167,10 @@ def _subject(name: str, problem: Any) -> Subject:
             raise ValueError(f"The optimum of {name} must be a finite number; got {optimum!r}.")
         optimum = float(optimum)
     fun, constraints, offset = problem, None, optimum or 0.0
-    # `minimize` reads a problem's own constraints, but must see wrappers such as rs.host itself.
-    if optimum is not None and getattr(problem, "error", None) is not None:
-        fun, constraints, offset = problem.error, getattr(problem, "constraints", None), 0.0
+    error = getattr(problem, "error", None)
+    # `minimize` reads a problem's own constraints and structure, but must see rs.host itself.
+    if optimum is not None and error is not None and getattr(problem, "structure", None) is None:
+        fun, constraints, offset = error, getattr(problem, "constraints", None), 0.0
     elif isinstance(getattr(problem, "fun", None), Host | Noisy):
         fun, constraints = problem.fun, problem.constraints
     dim = sum(variable.size for variable in Layout(problem.space).spaces)
