@@ -50,7 +50,7 @@ class Attempt(NamedTuple):
         own = ctx._replace(progress=progress, step=step, horizon=self.allowance)
         state = part.update(self.state, points, scores, own)
         converged = self.converged | _flag(part.converged(state))
-        settled = converged | _flag(part.settled(state, own))
+        settled = self.settled | converged | _flag(part.settled(state, own))
         noise = drawn(lambda rng: part.draw(rng, ctx.domain), rng.spawn())
         proposal, state = part.generate(state, noise, own._replace(gradient=None))
         attempt = Attempt(
@@ -115,6 +115,10 @@ class Composite(Method):
     @property
     def uses_structure(self) -> bool:
         return any(part.uses_structure for part in self.parts())
+
+    @property
+    def nests_loops(self) -> bool:
+        return any(part.nests_loops for part in self.parts())
 
     def draw(self, rng: Stream, domain: Domain) -> Stream:
         return rng.spawn()

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from rsjax.methods.discrete.landscape import Walker
-from rsjax.methods.discrete.tours import NO_TURN, TURN_A, TURN_B, TURN_C, Exchange, Tours
+from rsjax.methods.discrete.tours import NO_TURN, TURN_A, TURN_B, TURN_C, Exchange, Tours, costs_of
 from rsjax.operators.kernels import get, loop, put
 from rsjax.protocols import Scores
 
@@ -37,20 +37,14 @@ def examine(
     """
     n, width, origin = land.n, land.near.shape[1], get(walker.memory, a)
 
-    def third_edges(find: Find, sense: Any, gain: Array, b: Array, at_c: Array, ahead: Any) -> Find:
+    def third_edges(find: Find, sense: Any, gain: Array, ends: Any, ahead: Any, go: Any) -> Find:
         """`ahead` tells whether d follows c, so that b-d would close the tour."""
-        d = land.city(walker, origin, sense, jnp.where(ahead, at_c + 1, at_c - 1))
-        gain = gain + cost(d, land.city(walker, origin, sense, at_c))
-        possible = (at_c > 1) & ~(ahead & (at_c == n - 1))
-        if land.two_opt:
-            find = find.offer(possible & ahead, gain - cost(b, d), sense, at_c, at_c + 1, TURN_A)
-        if not land.longest:
-            return find
+        b, d, at_c = ends
 
         def going(carry: tuple[Array, Find]) -> Array:
             rank, find = carry
             e = get(land.near, d, jnp.minimum(rank, width - 1))
-            return (rank < width) & (gain - cost(d, e) > find.gain) & (find.used + 1 < allowed)
+            return (rank < width) & (gain - cost(d, e) > find.gain) & (find.used + 2 <= allowed)
 
         def close(carry: tuple[Array, Find]) -> tuple[Array, Find]:
             rank, find = carry
@@ -72,26 +66,29 @@ def examine(
                 find = find.offer(valid, total, sense, q, r, turn)
             return rank + 1, find
 
-        return loop(going, close, (jnp.where(possible, 0, width).astype(np.int32), find))[1]
+        return loop(going, close, (jnp.where(go, 0, width).astype(np.int32), find))[1]
 
     def second_edges(carry: tuple[Array, Array, Find]) -> tuple[Array, Array, Find]:
         sense, turn, find = carry
         rank, ahead = (turn >> 1, turn & 1 == 0) if land.symmetric else (turn, jnp.array(False))
         b, c = land.city(walker, origin, sense, 1), get(land.near, a, rank)
-        gain = cost(a, b) - cost(a, c)
-        gains = gain > find.gain
-        at_c = jnp.where(gains, land.offset(walker, origin, sense, c), 1)
-        find = third_edges(find, sense, gain, b, at_c, ahead)
+        at_c = land.offset(walker, origin, sense, c)
+        d = land.city(walker, origin, sense, jnp.where(ahead, at_c + 1, at_c - 1))
+        ab, ac, dc, bd = costs_of([(a, b), (a, c), (d, c), (b, d)], cost)
+        gain, gains = ab - ac + dc, ab - ac > find.gain
+        possible = gains & (at_c > 1) & ~(ahead & (at_c == n - 1))
+        find = find.offer(possible & ahead & land.two_opt, gain - bd, sense, at_c, at_c + 1, TURN_A)
+        if land.longest:
+            find = third_edges(find, sense, gain, (b, d, at_c), ahead, possible)
         over = ~gains | (turn + 1 == width * (1 + land.symmetric))
-        find = find._replace(used=find.used + (not land.two_opt))
         return jnp.where(over, sense - 2, sense), jnp.where(over, 0, turn + 1), find
 
     def searching(carry: tuple[Array, Array, Find]) -> Array:
-        return (carry[0] >= -int(land.symmetric)) & (carry[2].used + 1 < allowed)
+        return (carry[0] >= -int(land.symmetric)) & (carry[2].used < allowed)
 
     zero = jnp.zeros((), np.int32)
-    around = cost(land.city(walker, origin, 1, -1), a), cost(a, land.city(walker, origin, 1, 1))
-    find = Find(_rounding(abs(around[0]) + abs(around[1])), jnp.zeros(4, np.int32), zero)
+    around = costs_of([(a, land.city(walker, origin, 1, side)) for side in (-1, 1)], cost)
+    find = Find(_rounding(abs(around).sum(dtype=around.dtype)), jnp.zeros(4, np.int32), zero)
     find = loop(searching, second_edges, (zero + 1, zero, find))[2]
     return Exchange(origin, *find.shape), jnp.maximum(find.used, 1)
 

@@ -36,7 +36,7 @@ class Agenda(NamedTuple):
     """A ring of waiting cities, with one spare slot."""
 
     ring: Array
-    waiting: Array
+    waiting: Array  # how often each city was pushed since it was last popped
     head: Array
     count: Array
 
@@ -49,8 +49,8 @@ class Agenda(NamedTuple):
         def one(at: Array, old: Agenda) -> Agenda:
             city = get(cities, at)
             ring = put(old.ring, wrap(old.head + old.count, len(old.ring)), city)
-            count = old.count + 1 - get(old.waiting, city)
-            return Agenda(ring, put(old.waiting, city, 1), old.head, count)
+            waiting = put(old.waiting, city, get(old.waiting, city) + 1)
+            return Agenda(ring, waiting, old.head, old.count + (get(waiting, city) == 1))
 
         return repeat(0, len(cities), one, self)
 
@@ -184,7 +184,13 @@ class Tours(Priced):
 
     def _difference(self, walker: Walker, move: Exchange, cost: Any) -> Array:
         removed, added = self.edges(walker, move)
-        return jnp.asarray(sum(cost(*e) for e in added) - sum(cost(*e) for e in removed))
+        costs = costs_of(added + removed, cost)
+        return jnp.sum(costs * np.repeat(np.array([1, -1], costs.dtype), 3), dtype=costs.dtype)
+
+
+def costs_of(edges: list[Any], cost: Any) -> Array:
+    """One look-up for all: XLA splits up a loop that has two independent reads of a big matrix."""
+    return cost(*map(jnp.stack, zip(*edges, strict=True)))
 
 
 import os
