@@ -103,6 +103,10 @@ class Walking(Method):
     def uses_structure(self) -> bool:
         return vars(self)["_priced"]
 
+    @property
+    def nests_loops(self) -> bool:
+        return True
+
     def first_lore(self, land: Any, walker: Walker) -> Any:
         return None
 
