@@ -83,6 +83,16 @@ def test_sweep_pictures_put_each_setting_in_its_place(study):
         study.plot_sweep("weight", "ert")
 
 
+def test_named_settings_stand_apart():
+    method = rs.DE(10, strategy=rs.sweep("rand/1/bin", "best/1/bin"))
+    study = rs.compare(rs.problems.sphere(2), method, chains=9, max_evals=300, seed=0)
+    ax = study.plot_sweep("strategy")
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["rand/1/bin", "best/1/bin"]
+    bars = np.array(ax.collections[0].get_segments())[..., 1]
+    np.testing.assert_allclose(bars, study.summary()[["error_q25", "error_q75"]])
+    assert ax.lines[0].get_linestyle() == "None"
+
+
 def test_several_problems_get_panels_and_names_stay_text(study):
     first, _ = study.plot_convergence()
     first.figure.canvas.draw()

@@ -32,11 +32,13 @@ def plot_curves(
     *,
     steps: bool = False,
     points: Any = (),
+    categories: Sequence[Any] | None = None,
     **settings: Any,
 ) -> Axes:
     """Labelled steps or points, with bands. `points` styles them; `settings` go to `Axes.set`.
 
-    Without a `yscale` it follows the values. Infinite values lie beyond the top.
+    Without a `yscale` it follows the values. Infinite values lie beyond the top. With
+    `categories`, x holds their indices, and the points stand apart with bars.
     """
     ax = axes_of(ax)
     styles = itertools.cycle(itertools.product(("-", "--", ":", "-."), COLOURS))
@@ -45,11 +47,20 @@ def plot_curves(
     shown, lines = shown[np.isfinite(shown)], []
     for curve, (dash, colour), mark in zip(curves.values(), styles, marks, strict=False):
         look: dict[str, Any] = {"drawstyle": "steps-post"} if steps else {"marker": mark, "ms": 4}
-        lines += ax.plot(curve.x, curve.y, color=colour, ls=dash, lw=1.4, **look | dict(points))
-        if curve.low is not None and shown.size:
-            high = np.minimum(curve.high, shown.max())
-            ax.fill_between(curve.x, curve.low, high, step="post" if steps else None,
-                            color=colour, alpha=0.18, lw=0)  # fmt: skip
+        x = curve.x
+        if categories is not None:
+            x, dash = x + 0.5 * ((len(lines) + 0.5) / len(curves) - 0.5), ""
+        lines += ax.plot(x, curve.y, color=colour, ls=dash, lw=1.4, **look | dict(points))
+        if curve.low is None or not shown.size:
+            continue
+        band = x, curve.low, np.minimum(curve.high, shown.max())
+        if categories is None:
+            ax.fill_between(*band, step="post" if steps else None, color=colour, alpha=0.18, lw=0)
+        else:
+            ax.vlines(*band, color=colour, lw=1.4)
+    if categories is not None:
+        ax.set_xticks(range(len(categories)), list(map(tick_text, categories)))
+        ax.set_xlim(-0.5, len(categories) - 0.5)
     if "yscale" not in settings:
         _fit_scale(ax, shown)
     ax.set(**settings)

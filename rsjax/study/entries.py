@@ -105,13 +105,14 @@ def contenders_of(methods: Any, subjects: list[Subject]) -> list[Contender]:
 def describe(value: Any) -> str:
     """A short, repeatable text. Of a method or an operator, it shows what is not a default."""
     if isinstance(value, Settings):
-        usual = _defaults(type(value))
+        kind: Any = type(value)
+        usual = _defaults(kind)
         changed = [
             f"{name}={describe(field)}"
             for name, field in fields_of(value).items()
             if not holds_sweep(field) and describe(field) not in usual[name]
         ]
-        return type(value).__name__ + (f"({', '.join(changed)})" if changed else "")
+        return kind.__name__ + (f"({', '.join(changed)})" if changed else "")
     if isinstance(value, tuple | list):
         return f"({', '.join(map(describe, value))})"
     if isinstance(value, float):

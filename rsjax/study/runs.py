@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import math
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +71,7 @@ class Runs:
 
 
 def checked_target(target: Any, name: str = "target") -> float:
-    if not isinstance(target, numbers.Real) or not math.isfinite(target):
+    number = np.asarray(target)
+    if number.ndim or number.dtype.kind not in "iuf" or not np.isfinite(number):
         raise ValueError(f"{name} must be one finite number; got {target!r}.")
     return float(target)

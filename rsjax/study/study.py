@@ -110,7 +110,7 @@ class Study(Tables):
         numeric = not any(isinstance(tick, str) for tick in ticks)
         look: dict[str, Any] = {"xlabel": plots.literal(parameter), "ylabel": name}
         if not numeric:
-            look |= {"xticks": range(len(ticks)), "xticklabels": list(map(plots.tick_text, ticks))}
+            look["categories"] = ticks
         elif ticks[0] > 0 and ticks[-1] > 30 * ticks[0]:
             look["xscale"] = "log"
         if measure == "success":

@@ -159,17 +159,20 @@ class Tables(Records):
         import pandas as pd
 
         confidence, places = ranks.checked_confidence(confidence), self._standings(target)
-        medians = quantiles(self.errors if target is None else places, 0.5, axis=2)
+        medians = quantiles(self._judged_errors() if target is None else places, 0.5, axis=2)
         ranked, statistic, pvalue = ranks.friedman(medians)
         means = pd.Series(ranked.mean(axis=0), self.labels, name="mean rank")
         gap = ranks.critical_difference(len(self.problems), len(self.methods), confidence)
         return ranks.Friedman(means.sort_values(kind="stable"), statistic, pvalue, gap)
 
+    def _judged_errors(self) -> np.ndarray:
+        """Final errors, where overshooting `stop_at` is no merit."""
+        return self.errors if self.stop_at is None else np.maximum(self.errors, self.stop_at)
+
     def _standings(self, target: float | None) -> np.ndarray:
         if len(self.methods) < 2:
             raise ValueError("A comparison needs at least two methods or settings.")
-        # How far a stopped run overshot is no merit.
-        errors = self.errors if self.stop_at is None else np.maximum(self.errors, self.stop_at)
+        errors = self._judged_errors()
         times = [None] * len(errors) if target is None else self.hitting_times(target)
         return np.array(list(map(ranks.standings, errors, times)))
 
