@@ -44,7 +44,8 @@ def plot_curves(
     styles = itertools.cycle(itertools.product(("-", "--", ":", "-."), COLOURS))
     marks = itertools.cycle("osD^vPX")
     shown = np.concatenate([np.ravel(y) for c in curves.values() for y in c[1:] if y is not None])
-    shown, lines = shown[np.isfinite(shown)], []
+    shown = shown[np.isfinite(shown)]
+    lines: list[Any] = []
     for curve, (dash, colour), mark in zip(curves.values(), styles, marks, strict=False):
         look: dict[str, Any] = {"drawstyle": "steps-post"} if steps else {"marker": mark, "ms": 4}
         x = curve.x
