@@ -20,21 +20,26 @@ if jax.__version_info__ >= (0, 12):
     # computes arctan wrongly at this width.
     CPU_OPTIONS["xla_cpu_prefer_vector_width"] = 512
 
+# That analysis can let a loop overwrite a value before a loop inside it has read it.
+_FOR_NESTED_LOOPS = {"xla_cpu_copy_insertion_use_region_analysis": False}
+
 
 def compiled(fun: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit(fun)`, tuned when it is outermost: JAX refuses options on an inner `jit`."""
     plain = jax.jit(fun)
     outermost = jax.jit(fun, compiler_options=CPU_OPTIONS)
+    nesting = jax.jit(fun, compiler_options=CPU_OPTIONS | _FOR_NESTED_LOOPS)
 
     @functools.wraps(fun)
     def call(*args: Any) -> Any:
-        nonlocal outermost
+        nonlocal outermost, nesting
         try:
-            return (plain if inside_transformation() else outermost)(*args)
+            tuned = nesting if getattr(args[0], "nests_loops", False) else outermost
+            return (plain if inside_transformation() else tuned)(*args)
         except jax.errors.JaxRuntimeError as error:
             if not any(option in str(error) for option in CPU_OPTIONS):
                 raise
-        outermost = plain  # This JAX has dropped an option. They change speed alone.
+        outermost = nesting = plain  # This JAX has dropped an option. They change speed alone.
         return plain(*args)
 
     return call

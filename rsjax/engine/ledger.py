@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from rsjax.engine.counts import BASE, Count
+from rsjax.engine.improvements import Batch, Exact
 from rsjax.engine.plan import Plan
 from rsjax.operators.ranking import best_index, rows
 from rsjax.protocols import GRADIENT_COST, Proposal, Rule, Scores
@@ -37,6 +38,7 @@ class Ledger(NamedTuple):
     excess: Array | None  # the best point's miss of each constraint
     stale: Array | None  # evaluations since the best improved
     past_target: Array | None  # evaluations of the last batch that came after the hit
+    latest: Batch | None  # for an exact history
 
     @staticmethod
     def blank(plan: Plan, point: Array, worst: Scores) -> Ledger:
@@ -52,20 +54,30 @@ class Ledger(NamedTuple):
             else None,
             stale=None if plan.patience is None else zero,
             past_target=None if plan.target is None else zero,
+            latest=Batch.blank(worst.value, plan.method.batch_size)
+            if isinstance(plan.history, Exact)
+            else None,
         )
+
+    def left(self, plan: Plan) -> Array:
+        """The evaluations that the chain may still spend, exact up to 2**30."""
+        return jnp.where(self.status == Status.RUNNING, self.nfev.short_of(plan.budget), 0)
 
     def admit(self, plan: Plan, proposal: Proposal) -> Proposal:
         """The proposal with an explicit mask, cut to what the chain may still spend."""
-        left = jnp.where(self.status == Status.RUNNING, self.nfev.short_of(plan.budget), 0)
+        left, extra = self.left(plan), None
+        if plan.structure is not None:
+            extra = jnp.minimum(0 if proposal.extra is None else proposal.extra, left)
+            left -= extra
         if proposal.active is None:
             active = jnp.arange(len(proposal.points)) < left
         else:
             active = proposal.active & (_running_count(proposal.active) <= left)
         if not plan.method.needs_gradient:
-            return Proposal(proposal.points, active)
+            return Proposal(proposal.points, active, extra=extra)
         wanted = True if proposal.gradient is None else proposal.gradient
         affordable = active[0] & (_count(active) + GRADIENT_COST <= left)
-        return Proposal(proposal.points, active, wanted & affordable)
+        return Proposal(proposal.points, active, wanted & affordable, extra)
 
     def record(
         self, plan: Plan, proposal: Proposal, scores: Scores, excess: Array | None
@@ -75,6 +87,7 @@ class Ledger(NamedTuple):
         spent = _count(active)
         if proposal.gradient is not None:
             spent += jnp.where(proposal.gradient, np.int32(GRADIENT_COST), 0)
+        charged = spent if proposal.extra is None else spent + proposal.extra
         index = best_index(scores, Rule())
         leader = jax.tree.map(lambda field: rows(field, index), scores)
         improved = Rule().better(leader, self.best)
@@ -83,7 +96,7 @@ class Ledger(NamedTuple):
             return spent - _count(active & (jnp.arange(len(active)) <= position))
 
         ledger = self._replace(
-            nfev=self.nfev.plus(spent),
+            nfev=self.nfev.plus(charged),
             n_invalid=self.n_invalid.plus(_count(active & ~scores.valid)),
             point=jnp.where(improved, rows(proposal.points, index), self.point),
             best=leader.where(improved, self.best),
@@ -91,12 +104,16 @@ class Ledger(NamedTuple):
         if excess is not None and self.excess is not None:
             ledger = ledger._replace(excess=jnp.where(improved, rows(excess, index), self.excess))
         if self.stale is not None:
-            stale = jnp.where(improved, after(index), jnp.minimum(self.stale + spent, BASE))
+            stale = jnp.where(improved, after(index), jnp.minimum(self.stale + charged, BASE))
             ledger = ledger._replace(stale=stale)
         if self.past_target is not None:
             hits = meets_target(plan, scores)
             past = jnp.where(hits.any(), after(jnp.argmax(hits)), self.past_target)
             ledger = ledger._replace(past_target=past)
+        if self.latest is not None:
+            values = scores.or_worst(is_feasible(scores)).value
+            numbers = self.nfev.low + (charged - spent) + _running_count(active)
+            ledger = ledger._replace(latest=Batch(values, numbers))
         return ledger
 
     def review(self, plan: Plan, converged: Array | None, rule: Rule) -> Ledger:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rsjax.engine.counts import Count
+from rsjax.engine.improvements import Exact
 from rsjax.protocols import Method
 from rsjax.settings import Settings
 from rsjax.spaces.domain import Domain
@@ -20,10 +21,11 @@ class Plan(Settings):
     guesses: Any = None  # (count, dim)
     target: Any = None  # in the sense of `orient`
     patience: Any = None
+    structure: Any = None  # the problem's, if the method uses it
     value_dtype: np.dtype = np.dtype(np.float32)
     n_constraints: int = 0
     maximize: bool = False
-    history: bool = False
+    history: bool | Exact = False
     chains: int = 1  # for each problem
     rows: int = 1  # problems
     many_evals: bool = False  # whether a problem's total may pass 2**31; set only when traced
@@ -32,6 +34,10 @@ class Plan(Settings):
     def lanes(self) -> int:
         """Chains in all, problem after problem."""
         return self.rows * self.chains
+
+    @property
+    def nests_loops(self) -> bool:
+        return self.method.nests_loops
 
     def orient(self, values: Any) -> Any:
         """Objective values as ones to minimise, and back again."""
