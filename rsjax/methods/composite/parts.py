@@ -24,6 +24,7 @@ class Attempt(NamedTuple):
     point: Array  # its best so far
     best: Scores
     spent: Array  # evaluations, as a float
+    unrounded: Array  # what rounding has left out of `spent`, which in float32 would stall at 2**24
     step: Array
     allowance: Array  # the evaluations that its schedules stretch over
     converged: Array  # by its own stopping rule
@@ -37,7 +38,9 @@ class Attempt(NamedTuple):
         own = ctx._replace(progress=zero, step=step, horizon=zero + allowance, n_guesses=guesses)
         proposal, state = part.start(points[: part.batch_size], own)
         proposal = explicit(part, proposal)
-        attempt = Attempt(proposal, state, points[0], ctx.worst, zero, step, own.horizon, no, no)
+        attempt = Attempt(
+            proposal, state, points[0], ctx.worst, zero, zero, step, own.horizon, no, no
+        )
         return strong(attempt, points.dtype)
 
     def advance(self, part: Method, scores: Scores, rng: Stream, ctx: Context) -> Attempt:
@@ -45,7 +48,8 @@ class Attempt(NamedTuple):
         points, scores = self.proposal.points, scores.take(slice(part.batch_size))
         point, score = leader(points, scores, ctx.rule)
         improved = ctx.rule.better(score, self.best)
-        spent, step = self.spent + cost(self.proposal), self.step + 1
+        owed = cost(self.proposal) + self.unrounded
+        spent, step = self.spent + owed, self.step + 1
         progress = jnp.minimum(spent / self.allowance, 1)
         own = ctx._replace(progress=progress, step=step, horizon=self.allowance)
         state = part.update(self.state, points, scores, own)
@@ -59,6 +63,7 @@ class Attempt(NamedTuple):
             jnp.where(improved, point, self.point),
             score.where(improved, self.best),
             spent,
+            owed - (spent - self.spent),
             step,
             self.allowance,
             converged,

@@ -101,7 +101,9 @@ class Turns(Composite):
             better = state.launched[index] & ctx.rule.better(attempt.best, best[1])
             best = choose(better, (attempt.point, attempt.best), best)
         state = state._replace(attempts=tuple(attempts), point=best[0], score=best[1])
-        state = state._replace(clocks=state.clocks + spent / self.pace(state, ctx))
+        clocks = state.clocks + spent / self.pace(state, ctx)
+        # Only their differences matter, and large floats would stop counting.
+        state = state._replace(clocks=clocks - clocks[state.turn])
         turn = self.next_turn(state, ctx).astype(np.int32)
         for index in range(1, len(attempts)):
             launch = partial(self._launch_later, index, state, launching, ctx)
