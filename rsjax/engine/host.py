@@ -17,8 +17,10 @@ from rsjax.engine.constraints import Constraint
 from rsjax.engine.drivers import Driver
 from rsjax.engine.functions import Host
 from rsjax.engine.objective import Objective, Programs, flat_numbers, one_number
+from rsjax.engine.parcel import Parcel
 from rsjax.engine.plan import Plan
 from rsjax.engine.step import Outcome, Run
+from rsjax.settings import Settings
 from rsjax.spaces.layout import Layout
 
 
@@ -39,25 +41,31 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-def _request(plan: Plan, programs: Programs, run: Run) -> Request:
-    proposal = run.chains.proposal
-    return Request(
-        plan.domain.decode(proposal.points),
-        proposal.active,
-        step.objective_words(plan, run),
-        run.running,
-        programs.evaluate(plan, run),
-    )
+class Setup(Settings):
+    """What stays the same in every step."""
+
+    plan: Plan
+    programs: Programs
+    noisy: bool
 
 
-_first_request = compiled(_request)
+def _request(setup: Setup, run: Run) -> Parcel:
+    plan, proposal = setup.plan, run.chains.proposal
+    raw, traced = plan.domain.decode(proposal.points), setup.programs.evaluate(plan, run)
+    words = step.objective_words(plan, run) if setup.noisy else None
+    return Parcel.of(Request(raw, proposal.active, words, run.running, traced))
 
 
 @compiled
-def _answer(plan: Plan, programs: Programs, run: Run, outcome: Outcome, done: Any) -> Any:
-    proposal = run.chains.proposal._replace(active=done)
-    run = step.tell(plan, run._replace(chains=run.chains._replace(proposal=proposal)), outcome)
-    return run, _request(plan, programs, run)
+def _first_request(setup: Parcel, run: Parcel) -> Parcel:
+    return _request(setup.open(), run.open())
+
+
+@compiled
+def _answer(setup: Parcel, run: Parcel, outcome: Outcome) -> tuple[Parcel, Parcel]:
+    fixed = setup.open()
+    following = step.tell(fixed.plan, run.open(), outcome)
+    return Parcel.of(following), _request(fixed, following)
 
 
 class HostDriver(Driver):
@@ -69,19 +77,31 @@ class HostDriver(Driver):
         super().__init__(plan, programs, run)
         self._objective, self._layout = objective, layout
 
+    @property
+    def run(self) -> Run:
+        return self._run.open()
+
+    @run.setter
+    def run(self, run: Run) -> None:
+        self._run = Parcel.of(run)
+
     def drive(self, deadline: float = math.inf) -> None:
         self._deadline = deadline
-        request = _first_request(self.plan, self.programs, self.run)
+        self._pack_setup()
+        request = _first_request(self._setup, self._run).open()
         while request.running:
-            request = self._serve(jax.tree.map(np.asarray, request))
+            request = self._serve(request).open()
             if time.monotonic() >= deadline:
                 return
 
-    def _serve(self, request: Request) -> Request:
+    def _pack_setup(self) -> None:
+        setup = Setup(self.plan, self.programs, self._objective.noisy)
+        self._setup = jax.device_put(Parcel.of(setup))
+
+    def _serve(self, request: Request) -> Parcel:
         """Evaluate and enter one batch. What was evaluated is entered even if a call raises."""
-        active, fun = np.nonzero(request.active), self._objective.fun
-        excess = self._excess(request, active)
-        values, done = request.traced.values, request.active
+        active, fun = request.active.nonzero(), self._objective.fun
+        excess, values = self._excess(request, active), request.traced.values
         try:
             if isinstance(fun, Host):
                 found, called = np.full(len(active[0]), np.nan), np.zeros(len(active[0]), bool)
@@ -90,11 +110,18 @@ class HostDriver(Driver):
                     for points, result in _execute(fun, calls, called, self._deadline):
                         found[points] = _values(result, fun, points)
                 finally:
-                    values, done = _spread(found, active, done), _spread(called, active, done)
+                    values = _spread(found, active, request.active)
+                    if not called.all():
+                        self._count_only(_spread(called, active, request.active))
         finally:
             outcome = Outcome(values, excess, request.traced.gradient)
-            self.run, following = _answer(self.plan, self.programs, self.run, outcome, done)
+            self._run, following = _answer(self._setup, self._run, outcome)
         return following
+
+    def _count_only(self, done: np.ndarray) -> None:
+        run = self.run
+        proposal = run.chains.proposal._replace(active=done)
+        self.run = run._replace(chains=run.chains._replace(proposal=proposal))
 
     def _excess(self, request: Request, active: Any) -> np.ndarray | None:
         """Every constraint's misses, in the order given."""
@@ -147,23 +174,24 @@ class HostDriver(Driver):
             self.plan.evolve(n_constraints=count),
             self.run._replace(chains=chains),
         )
+        self._pack_setup()
 
     def _calls(
         self, fun: Host, request: Request, active: Any, with_data: bool, noisy: bool
     ) -> Iterator[Call]:
         # Indexing copies, so a function that writes to its point harms nothing.
         variables = self._layout.values([array[active] for array in request.raw])
-        problems, words = active[0] // self.plan.chains, request.words[active]
         batch_args, build = self._objective.batch_args, self._layout.build
-        edges = np.searchsorted(problems, np.arange(self.plan.rows + 1)).tolist()
-        for row in np.unique(problems).tolist():
-            data = ()
-            if with_data:
-                data = self._objective.args + jax.tree.map(lambda x, row=row: x[row], batch_args)
-            for points in _split(edges[row], edges[row + 1], fun):
+        words, start = request.words[active] if noisy else None, 0
+        for row, count in enumerate(request.active.reshape(self.plan.rows, -1).sum(1).tolist()):
+            data = self._objective.args if with_data else ()
+            if with_data and batch_args and count:
+                data += jax.tree.map(lambda x, row=row: x[row], batch_args)
+            for points in _split(start, start + count, fun) if count else ():
                 at = points if fun.vectorized else points.start
-                rng = (np.random.default_rng(words[points.start]),) if noisy else ()
+                rng = () if words is None else (np.random.default_rng(words[points.start]),)
                 yield Call(points, (build([x[at] for x in variables]), *rng, *data))
+            start += count
 
 
 def _split(start: int, stop: int, fun: Host) -> Iterator[slice]:
