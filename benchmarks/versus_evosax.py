@@ -42,6 +42,7 @@ def pairings(size, dim, generations, dtype=np.float32):
             algorithms.SimpleES(*shape),
             {"std_init": 3.0, "c_std": 0.5},
         ),
+        "CMAES": (rs.CMAES(size), algorithms.CMA_ES(*shape), {"std_init": 2.5}),
         "PSO": (rs.PSO(size), algorithms.PSO(*shape), {"social_coeff": 1.5}),
     }
 
@@ -59,7 +60,7 @@ def evosax_chains(algorithm, changes, generations, fun, keys, history=False):
     def chain(key):
         first, init, rest = jax.random.split(key, 3)
         points = jax.random.uniform(first, shape, minval=-BOUND, maxval=BOUND)
-        if isinstance(algorithm, algorithms.SimpleES):
+        if isinstance(algorithm, algorithms.SimpleES | algorithms.CMA_ES):
             state, left = algorithm.init(init, points[0], params), generations
         else:
             state = algorithm.init(init, points, jax.vmap(fun)(points), params)

@@ -1,6 +1,6 @@
 """Coordinates that are the plain ones, except that they fold back smoothly at the bounds.
 
-Within a twentieth of the width, the distance to the bound is the square of the coordinate. An
+Within a hundredth of the width, the distance to the bound is the square of the coordinate. An
 optimum on a face is then a smooth minimum like any other. With clipping or mirroring it is a
 crease, where nearly all steps fail and an adaptive length collapses far from the optimum.
 """
@@ -10,7 +10,7 @@ from jax import Array
 
 from rsjax.spaces.domain import Domain
 
-_MARGIN = 0.05  # in widths
+_MARGIN = 0.01  # in widths; a wider fold bends a narrow valley that runs into a face
 
 
 def unfold(domain: Domain, points: Array) -> Array:

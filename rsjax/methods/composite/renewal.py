@@ -78,7 +78,8 @@ class Regimes(NamedTuple):
         lead = self.lead + jnp.where(self.small, -spent, spent)
         small = (lead > 0) & alternate
         large = jnp.minimum(jnp.where(small, self.blocks, 2 * self.blocks), most)
-        blocks = jnp.where(small, ((large / 2) ** (uniforms[0] ** 2)).astype(np.int32), large)
+        few = (jnp.maximum(large / 2, 1) ** (uniforms[0] ** 2)).astype(np.int32)
+        blocks = jnp.where(small, few, large)
         return Regimes(large, small, lead), blocks, jnp.where(small, 0.01 ** uniforms[1], 1)
 
 

@@ -69,7 +69,7 @@ class GrowingCMAES(Method):
     def resized(self, state: Gathering, blocks: Array, narrowing: Array) -> Gathering:
         """A state fresh from `start`, with another population and a shorter first step."""
         model = state.model._replace(deviation=state.model.deviation * narrowing)
-        return state._replace(model=model, blocks=jnp.clip(blocks, 1, self.most_blocks))
+        return state._replace(model=model, blocks=blocks)
 
     def update(self, state: Gathering, points: Array, scores: Scores, ctx: Context) -> Gathering:
         row = jnp.arange(self.most_blocks)[:, None]
