@@ -1,7 +1,7 @@
 """Loops of small steps that change arrays in place, at the speed of compiled C on a CPU.
 
 XLA copies a whole array wherever it cannot order a read before a write, and around every
-`lax.cond`. So branch with `once`, and let a loop carry what it has read into its writes.
+`lax.cond`. So branch with `once`, and pass what was read through `held` before writing.
 """
 
 from collections.abc import Callable
@@ -63,6 +63,20 @@ def repeat(start: Any, stop: Any, body: Callable[[Array, Tree], Any], state: Tre
     """`lax.fori_loop`, with a 32-bit index."""
     first = jnp.asarray(start, np.int32), state
     return loop(lambda each: each[0] < stop, lambda each: (each[0] + 1, body(*each)), first)[1]
+
+
+def held(values: Tree, *earlier: Any) -> Tree:
+    """`values` unchanged, but stored once they and the scalars in `earlier` are computed.
+
+    A write that depends on the result then comes after all that they read.
+    """
+
+    def keep(each: Any) -> Any:
+        return False, jax.tree.map(lambda x: jnp.where(each[0], x, jnp.zeros_like(x)), each[1])
+
+    leaves = jax.tree.leaves((values, earlier))
+    seldom = sum(jnp.ravel(leaf)[0].astype(np.float32) for leaf in leaves) == 0.123
+    return loop(lambda each: each[0], keep, (seldom, values))[1]
 
 
 def below(word: Array, count: Any) -> Array:

@@ -89,7 +89,8 @@ class LocalSearch(Descent):
 
 class Incumbent(NamedTuple):
     walker: Walker
-    level: Array  # the size of the next kick, or the usual rise
+    count: Array  # kicks so far, or moves in the last one
+    rise: Any = None  # from one optimum to a worse one, as a running mean
 
 
 class IteratedLocalSearch(Descent):
@@ -102,7 +103,8 @@ class IteratedLocalSearch(Descent):
         neighbourhood, improvement: As for `LocalSearch`.
         kicks: The random moves in a kick. Default: one double bridge, or else a move for every
             tenth variable, but from 3 to 20.
-        temperature: A worse optimum is kept by Metropolis' rule, at this share of the usual rise.
+        temperature: A worse optimum is kept by Metropolis' rule. The temperature starts at this
+            share of the usual rise and falls to 0, again and again, each time twice as slowly.
 
     After Lourenco, Martin and Stutzle (2003); the defaults are ours.
     """
@@ -117,16 +119,17 @@ class IteratedLocalSearch(Descent):
         self.check_number("temperature", 0)
 
     def first_lore(self, land: Any, walker: Walker) -> Incumbent:
-        return Incumbent(aside(walker)._replace(scores=land.worst), jnp.zeros((), np.float32))
+        return Incumbent(aside(walker)._replace(scores=land.worst), np.uint32(0), np.float32(0))
 
     def react(self, land: Any, state: State, moved: Array) -> State:
         words, state = state.random()
         rise = Rule().rise(state.walker.scores, state.lore.walker.scores, np.float32)
-        usual = state.lore.level
-        accepted = rise <= -self.temperature * usual * jnp.log(unit(words[0]))
+        _, count, usual = state.lore
+        heat = 1 - jnp.log2(1 + count.astype(np.float32) / land.domain.dim) % 1
+        accepted = rise <= -self.temperature * heat * usual * jnp.log(unit(words[0]))
         learnt = jnp.where(usual > 0, usual + (rise - usual) / 64, rise)
         usual = jnp.where((rise > 0) & (rise < math.inf), learnt, usual)
-        state = _settle(self, land, state, accepted, usual)
+        state = _settle(self, land, state, accepted, count + 1, usual)
         kicks = 1 if isinstance(land, Tours) else min(max(land.domain.dim // 10, 3), _MOST_IN_KICK)
         return self.kick(land, state, self.kicks or kicks)
 
@@ -152,12 +155,12 @@ class VariableNeighbourhoodSearch(Descent):
 
     def react(self, land: Any, state: State, moved: Array) -> State:
         new, old = state.walker.scores, state.lore.walker.scores
-        k = jnp.where(Rule().better(new, old), 1, state.lore.level % self.k_max + 1)
+        k = jnp.where(Rule().better(new, old), 1, state.lore.count % self.k_max + 1)
         return self.kick(land, _settle(self, land, state, ~Rule().better(old, new), k), k)
 
 
-def _settle(method: Descent, land: Any, state: State, accepted: Array, level: Array) -> State:
+def _settle(method: Descent, land: Any, state: State, accepted: Array, *rest: Array) -> State:
     """Make the new optimum the incumbent, or go back to the old one."""
     kept = once(accepted, lambda _: aside(state.walker), state.lore.walker)
     state = once(~accepted, lambda state: method.returned(land, state, kept), state)
-    return state._replace(lore=Incumbent(kept, level))
+    return state._replace(lore=Incumbent(kept, *rest))

@@ -15,7 +15,7 @@ from rsjax.methods.discrete.tours import Tours
 from rsjax.methods.discrete.walking import Feedback, State, Walking
 from rsjax.operators.branching import choose
 from rsjax.operators.distances import Distances
-from rsjax.operators.kernels import below, get, once
+from rsjax.operators.kernels import below, held, once
 from rsjax.operators.neighbourhoods import (
     Dynasearch,
     Flips,
@@ -148,7 +148,7 @@ class Scanning(Walking):
             turns = jnp.where(keys == keys.min(), wrap(indices - state.scan.first, land.size), 2**30)
             index = wrap(turns.min() + state.scan.first, land.size)
             count = jnp.minimum(land.size, state.allowed)
-        state = self._saw(land, state, index, *look(index), count).charged(count)
+        state = self._saw(land, state, *held((index, *look(index))), count).charged(count)
         return self._conclude(land, state)
 
     def _tick_on_agenda(self, land: Tours, state: State) -> State:

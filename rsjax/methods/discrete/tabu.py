@@ -14,13 +14,14 @@ from rsjax.methods.discrete.guided import refuse_dynasearch
 from rsjax.methods.discrete.landscape import Walker, scrambled
 from rsjax.methods.discrete.scanning import Scanning
 from rsjax.methods.discrete.walking import State, aside, unit
-from rsjax.operators.kernels import below, get, once, put
+from rsjax.operators.kernels import below, get, held, once, put
 from rsjax.protocols import Method, Rule, Scores, Task
 from rsjax.settings import whole_number
 
 _LONGEST_TENURE = 2**24  # The clock may wrap, so a later time than this is a long past one.
 _OFTEN, _CHAOTIC = 3, 3
-import os
+_MOST_PATIENT = 32
+KICK, ON = .25, .05
 
 
 class Bans(NamedTuple):
@@ -81,6 +82,7 @@ class Round(NamedTuple):
     best: Walker
     home: Walker  # where that kick started
     idle: Array  # moves since `best` improved
+    number: Array
 
 
 class TabuSearch(Tabu):
@@ -128,7 +130,7 @@ class TabuSearch(Tabu):
 
     def first_lore(self, land: Any, walker: Walker) -> Bans:
         unseen = aside(walker)._replace(scores=land.worst)
-        return self.bans(land, 0, self.patience and Round(unseen, unseen, np.int32(0)))
+        return self.bans(land, 0, self.patience and Round(unseen, unseen, np.int32(0), np.int32(1)))
 
     def own_tenure(self, land: Any, state: State) -> tuple[Any, State]:
         (low, high), (words, state) = vars(self)["tenure"], state.random()
@@ -140,20 +142,21 @@ class TabuSearch(Tabu):
             old, walker = state.lore.own, state.walker
             improved = Rule().better(walker.scores, old.best.scores)
             best = once(improved, lambda _: aside(walker), old.best)
-            own = Round(best, old.home, jnp.where(improved, 0, old.idle + 1))
+            own = Round(best, old.home, jnp.where(improved, 0, old.idle + 1), old.number)
             words, state = state._replace(lore=state.lore._replace(own=own)).random()
-            over = own.idle >= self.patience
+            # Every second round is twice as patient, every fourth four times, and so on.
+            over = own.idle // jnp.minimum(own.number & -own.number, _MOST_PATIENT) >= self.patience
             state = once(over, lambda state: self._next_round(land, state, words[0]), state)
-            most = max(int(land.domain.dim * float(os.environ.get("KICK", .25))), 2)
+            most = max(int(land.domain.dim * KICK), 2)
             kicks = jnp.where(over, 2 + below(words[1], most), kicks)
         return once(kicks > 0, lambda state: self.shake(land, state, kicks), state)
 
     def _next_round(self, land: Any, state: State, word: Array) -> State:
         """Go back to the better of the last two rounds' points, or now and then to the newer."""
-        best, home, _ = state.lore.own
-        onward = ~Rule().better(home.scores, best.scores) | (unit(word) < float(os.environ.get("ON", .05)))
+        best, home, _, number = state.lore.own
+        onward = ~Rule().better(home.scores, best.scores) | (unit(word) < ON)
         home = once(onward, lambda _: best, home)
-        own = Round(best._replace(scores=land.worst), home, np.int32(0))
+        own = Round(best._replace(scores=land.worst), home, np.int32(0), number % _MOST_PATIENT + 1)
         return self.returned(land, state._replace(lore=state.lore._replace(own=own)), home)
 
 
@@ -182,7 +185,7 @@ class ReactiveTabu(Tabu):
         bans, visits = state.lore, state.lore.own
         mark = scrambled(land.present(state.walker.x)).sum(dtype=np.uint32)
         slot = (mark & np.uint32(len(visits.table) - 1)).astype(np.int32)
-        old = get(visits.table, slot)
+        old = held(get(visits.table, slot))
         repeated = (old[0] == mark) & (old[1] > 0)
         entry = jnp.stack([mark, bans.clock, jnp.where(repeated, old[2] + 1, np.uint32(1))])
         length = (bans.clock - old[1]).astype(np.float32)
@@ -193,8 +196,7 @@ class ReactiveTabu(Tabu):
         tenure = jnp.clip(tenure, 1, min(max(land.size - 2, 1), _LONGEST_TENURE // 2))
         chaotic = visits.chaotic + (entry[2] == _OFTEN + 1)
         escape = chaotic > _CHAOTIC
-        # As a branch, this write waits for the reads above, and the table is not copied.
-        table = once(bans.clock > 0, lambda table: put(table, slot, entry), visits.table)
+        table = put(visits.table, slot, entry)
         table = once(escape, lambda table: table * np.array([[1, 1, 0]], np.uint32), table)
         visits = Visits(table, cycle, (visits.steady + 1) * ~(calm | cycling), chaotic * ~escape)
         words, state = state._replace(lore=bans._replace(tenure=tenure, own=visits)).random()

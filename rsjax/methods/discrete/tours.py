@@ -10,12 +10,13 @@ import numpy as np
 from jax import Array
 
 from rsjax.methods.discrete.landscape import Priced, Walker
-from rsjax.operators.kernels import below, get, loop, put, repeat
+from rsjax.operators.kernels import below, get, held, loop, put, repeat
 from rsjax.operators.neighbourhoods import Neighbourhood, OrOpt, TwoOpt, wrap
 from rsjax.operators.permutations import inverse
 from rsjax.protocols import Context, Scores, worst_value
 
 TURN_A, TURN_B, TURN_C, NO_TURN = range(4)
+_BRIDGE = 30  # the most cities between two cuts, in seven kicks out of eight
 
 
 class Exchange(NamedTuple):
@@ -141,6 +142,8 @@ class Tours(Priced):
         starts = wrap(jnp.stack([start, wrap(start, self.n) + sense * b, start]), self.n)
         counts = jnp.stack([b * (turn != TURN_B), c * (turn != TURN_C), (b + c) * (turn != TURN_A)])
 
+        cities, counts = held((cities, counts))
+
         def reverse(at: Array, walker: Walker) -> Walker:
             return self.reverse(walker, get(starts, at), sense, get(counts, at))
 
@@ -162,7 +165,8 @@ class Tours(Priced):
 
     def bridge(self, walker: Walker, words: Array) -> tuple[Array, Array]:
         """A random city, and the offsets of three more cuts near it, which may coincide."""
-        reach = min(_BRIDGE, max((self.n - 1) // 3, 1))
+        most = max((self.n - 1) // 3, 1)
+        reach = jnp.where(words[0] & 7 == 0, most, min(_BRIDGE, most))
         lengths = 1 + below(words[1:], jnp.full(3, reach))
         cuts = jnp.stack([lengths[0], lengths[0] + lengths[1], lengths.sum(dtype=np.int32)])
         return below(words[0], self.n), jnp.minimum(cuts, self.n - 1)
@@ -193,8 +197,6 @@ def costs_of(edges: list[Any], cost: Any) -> Array:
     return cost(*map(jnp.stack, zip(*edges, strict=True)))
 
 
-import os
-_BRIDGE = int(os.environ.get("BRIDGE", 30))
 
 
 def _ordered(swap: Any, a: Array, b: Array) -> tuple[Array, Array]:

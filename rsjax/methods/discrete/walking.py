@@ -16,7 +16,7 @@ from jax import Array
 from rsjax.methods.discrete.landscape import Landscape, Priced, Walker
 from rsjax.methods.discrete.tours import Tours
 from rsjax.operators.distances import Distances
-from rsjax.operators.kernels import as_one_kernel, below, get, loop, once
+from rsjax.operators.kernels import as_one_kernel, below, get, held, loop, once
 from rsjax.operators.neighbourhoods import Neighbourhood
 from rsjax.operators.ranking import leader
 from rsjax.operators.walks import stream_at
@@ -185,6 +185,7 @@ class Walking(Method):
         if land.priced:
             scores = land.after(state.walker, move) if scores is None else scores
             state = state.noted(scores.value > state.walker.scores.value).charged(0, land.move_work)
+            move, scores = held((move, scores), state.burst and state.burst.work)
         elif scores is None:
             state, scores = state._replace(known=jnp.array(False)), land.worst
         state = self.note(land, state, move, scores)

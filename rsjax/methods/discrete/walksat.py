@@ -11,7 +11,7 @@ from jax import Array
 from rsjax.methods.discrete.landscape import Walker, scrambled
 from rsjax.methods.discrete.walking import Feedback, State, Walking, unit
 from rsjax.operators.clauses import Clauses
-from rsjax.operators.kernels import below, get, once, put, repeat
+from rsjax.operators.kernels import below, get, held, once, put, repeat
 from rsjax.protocols import Method, Scores, Task
 
 
@@ -88,7 +88,7 @@ class WalkSAT(Walking):
     def _flip(self, formula: Clauses, state: State) -> State:
         words, state = state.random()
         (unsatisfied, noise), counts = state.lore, state.walker.memory
-        clause = get(unsatisfied.clauses, below(words[0], unsatisfied.count))
+        clause = held(get(unsatisfied.clauses, below(words[0], unsatisfied.count)))
         start = get(formula.clause_starts, clause)
         length = jnp.minimum(get(formula.clause_starts, clause + 1) - start, state.allowed)
 
@@ -107,6 +107,7 @@ class WalkSAT(Walking):
         any_one = get(formula.literals, start + below(words[2], length))
         literal = jnp.where(harmful & (unit(words[3]) < chance), any_one, literal)
         state = state.noted(harmful).charged(length, 8)
+        literal = held(literal, state.burst and state.burst.work)
 
         def gain(clause: Array, carry: tuple[Array, Unsatisfied]) -> tuple[Array, Unsatisfied]:
             counts, listed = put(carry[0], clause, get(carry[0], clause) + 1), carry[1]

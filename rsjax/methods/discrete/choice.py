@@ -1,0 +1,32 @@
+"""Which method `Auto` takes for a discrete problem."""
+
+import math
+
+from rsjax.methods.discrete.descent import IteratedLocalSearch
+from rsjax.methods.discrete.tabu import TabuSearch
+from rsjax.methods.discrete.walking import DISCRETE
+from rsjax.methods.discrete.walksat import WalkSAT
+from rsjax.methods.population.ga import GA
+from rsjax.operators.clauses import Clauses
+from rsjax.operators.distances import Distances
+from rsjax.protocols import Method, Task
+
+
+def for_discrete(task: Task) -> Method:
+    """The prepared method for a problem with structure, or a black box of orders or letters."""
+    return _choice(task).prepare(task)
+
+
+def _choice(task: Task) -> Method:
+    costs, dim = task.structure, task.domain.dim
+    if isinstance(costs, Distances):
+        return IteratedLocalSearch(temperature=min(0.5, 10 / math.sqrt(dim)))
+    if isinstance(costs, Clauses):
+        return WalkSAT()
+    if costs is None:
+        if task.noisy or not task.domain.kinds <= DISCRETE:
+            return GA()
+        return IteratedLocalSearch(temperature=0.3)
+    if costs.guess() is not None:
+        return IteratedLocalSearch(kicks=3).evolve(_from_guess=True)
+    return TabuSearch(patience=5 * dim)
