@@ -4,9 +4,9 @@ import math
 
 from rsjax.methods.discrete.descent import IteratedLocalSearch
 from rsjax.methods.discrete.tabu import TabuSearch
-from rsjax.methods.discrete.walking import DISCRETE
 from rsjax.methods.discrete.walksat import WalkSAT
 from rsjax.methods.population.ga import GA
+from rsjax.methods.trajectory.single_point import SimulatedAnnealing
 from rsjax.operators.clauses import Clauses
 from rsjax.operators.distances import Distances
 from rsjax.protocols import Method, Task
@@ -24,9 +24,12 @@ def _choice(task: Task) -> Method:
     if isinstance(costs, Clauses):
         return WalkSAT()
     if costs is None:
-        if task.noisy or not task.domain.kinds <= DISCRETE:
+        if task.noisy or task.constrained or task.n_guesses > 1:
             return GA()
-        return IteratedLocalSearch(temperature=0.3)
+        only_orders = task.domain.kinds == {"permutation"}
+        return IteratedLocalSearch(temperature=0.3) if only_orders else SimulatedAnnealing()
     if costs.guess() is not None:
         return IteratedLocalSearch(kicks=3).evolve(_from_guess=True)
-    return TabuSearch(patience=5 * dim)
+    if "permutation" in task.domain.kinds:
+        return TabuSearch(tenure=(1 + dim // 20, 2 + dim * 3 // 10), patience=2 + dim // 5)
+    return TabuSearch(patience=dim)

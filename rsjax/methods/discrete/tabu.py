@@ -21,7 +21,7 @@ from rsjax.settings import whole_number
 _LONGEST_TENURE = 2**24  # The clock may wrap, so a later time than this is a long past one.
 _OFTEN, _CHAOTIC = 3, 3
 _MOST_PATIENT = 32
-KICK, ON = .25, .05
+_ONWARD = 0.05  # the chance that a worse round's point is kicked next
 
 
 class Bans(NamedTuple):
@@ -98,7 +98,8 @@ class TabuSearch(Tabu):
         tenure: For how many moves a ban lasts, or a range (low, high) from which each is drawn.
             The default is a range that grows with the number of variables.
         patience: If given, after so many moves without improvement the search returns to a good
-            point and kicks it, which makes it an iterated tabu search.
+            point and kicks it, which makes it an iterated tabu search. Every second round waits
+            twice as long, every fourth four times, and so on up to 32.
 
     After Glover (1989), with the random tenure of Taillard (1991).
     """
@@ -144,17 +145,16 @@ class TabuSearch(Tabu):
             best = once(improved, lambda _: aside(walker), old.best)
             own = Round(best, old.home, jnp.where(improved, 0, old.idle + 1), old.number)
             words, state = state._replace(lore=state.lore._replace(own=own)).random()
-            # Every second round is twice as patient, every fourth four times, and so on.
             over = own.idle // jnp.minimum(own.number & -own.number, _MOST_PATIENT) >= self.patience
             state = once(over, lambda state: self._next_round(land, state, words[0]), state)
-            most = max(int(land.domain.dim * KICK), 2)
+            most = max(land.domain.dim * 3 // 10, 2)
             kicks = jnp.where(over, 2 + below(words[1], most), kicks)
         return once(kicks > 0, lambda state: self.shake(land, state, kicks), state)
 
     def _next_round(self, land: Any, state: State, word: Array) -> State:
         """Go back to the better of the last two rounds' points, or now and then to the newer."""
         best, home, _, number = state.lore.own
-        onward = ~Rule().better(home.scores, best.scores) | (unit(word) < ON)
+        onward = ~Rule().better(home.scores, best.scores) | (unit(word) < _ONWARD)
         home = once(onward, lambda _: best, home)
         own = Round(best._replace(scores=land.worst), home, np.int32(0), number % _MOST_PATIENT + 1)
         return self.returned(land, state._replace(lore=state.lore._replace(own=own)), home)
