@@ -116,6 +116,15 @@ class Proposal(NamedTuple):
     extra: Any = None  # with `uses_structure`: evaluations owed for move costs, under `ctx.left`
 
 
+class Minima(NamedTuple):
+    """Distinct local minima, in slots. See `rsjax.operators.minima`."""
+
+    points: Array  # (slots, dim)
+    scores: Scores
+    hits: Array  # the searches that ended at each; 0 for an empty slot
+    reach: Array  # (dim,): points that differ by no more in any coordinate are one minimum
+
+
 class Context(NamedTuple):
     """What a method may know while it runs."""
 
@@ -129,6 +138,7 @@ class Context(NamedTuple):
     best_point: Any = None  # where that was; None in the chain's first `start`
     n_guesses: int = 0  # in `start`: how many leading points were chosen, such as x0
     gradient: Array | None = None  # in `update`: at points[0]; infinite where it is not finite
+    running: Any = True  # in `generate`: False once the chain has stopped; later scores are void
     structure: Any = None  # the task's, if the method `uses_structure`
     left: Any = None  # with `structure`, in `generate`: evaluations that the chain may still spend
 
@@ -151,6 +161,7 @@ class Task(NamedTuple):
     # every run, where a plain function would be compiled once and miss an edited global.
     trace: Callable[..., Any] = lambda fun, *shapes: fun
     nested: bool = False  # whether this method is a part of another, which may ask `settled`
+    pays_for_padding: bool = False  # whether the user may well evaluate inactive points too
     open_ended: bool = False  # whether the user set no limit, so that the horizon is a default
     feasible: Any = None  # `feasible(domain, point)`, if the constraints can be tested in a step
     structure: Any = None  # the problem's move costs or distances, if they hold for this run
@@ -169,6 +180,9 @@ class Method(Settings):
     kinds: ClassVar[frozenset[str]] = VECTORS
     """The kinds of space that this method can search."""
 
+    adopts: ClassVar[bool] = False
+    """Whether `update` may be given another point, with its score, in place of one proposed."""
+
     needs_clauses: ClassVar[bool] = False
     """Whether it runs only on a `MaxSAT` problem."""
 
@@ -180,6 +194,11 @@ class Method(Settings):
     def batch_size(self) -> int:
         """Points in each proposal, once prepared."""
         raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        """What a result calls this method."""
+        return type(self).__name__
 
     @property
     def needs_gradient(self) -> bool:
@@ -222,6 +241,15 @@ class Method(Settings):
     def settled(self, state: Any, ctx: Context) -> Array | None:
         """Whether a fresh start would now gain more; None if it cannot tell. Composites ask."""
         return None
+
+    def minima(self, state: Any) -> list[Minima]:
+        """The local minima for the result. By default, every `Minima` kept anywhere in the state.
+
+        So a composite reports those of its parts. The state comes with a leading axis of chains,
+        which the minima keep; they may have further axes after it.
+        """
+        nodes = jax.tree.leaves(state, lambda node: isinstance(node, Minima))
+        return [node for node in nodes if isinstance(node, Minima)]
 
 
 class PopulationMethod(Method):

@@ -33,6 +33,14 @@ def best_index(scores: Scores, rule: Rule) -> Array:
     return jnp.where(leading, index, size - 1).min(axis=-1)
 
 
+def worst_index(scores: Scores, rule: Rule) -> Array:
+    """The index of the worst of a vector of scores; the first, on a tie."""
+    trailing = jnp.ones(scores.value.shape, bool)
+    for key in rule.keys(scores):
+        trailing &= key == jnp.where(trailing, key, key.min()).max()
+    return jnp.argmax(trailing)
+
+
 def leader(points: Array, scores: Scores, rule: Rule) -> tuple[Array, Scores]:
     """The best point of a batch, and its score."""
     index = best_index(scores, rule)

@@ -105,6 +105,10 @@ class Composite(Method):
         return frozenset.intersection(*(part.kinds for part in self.parts()))
 
     @property
+    def name(self) -> str:
+        return f"{super().name}({', '.join(part.name for part in self.parts())})"
+
+    @property
     def batch_size(self) -> int:
         return max(part.batch_size for part in self.parts())
 
@@ -168,11 +172,6 @@ def cost(proposal: Proposal) -> Array:
 def from_point(part: Method, point: Array, rng: Stream, domain: Domain) -> Array:
     """A first batch for `part`: `point`, then uniform ones."""
     return domain.sample(rng, part.batch_size).at[0].set(point)
-
-
-def led(task: Task) -> Task:
-    """`task` for a part that is launched from one chosen point."""
-    return task._replace(n_guesses=1)
 
 
 def as_part(task: Task, evaluations: float, led: bool = False) -> Task:
