@@ -165,6 +165,7 @@ class Task(NamedTuple):
     open_ended: bool = False  # whether the user set no limit, so that the horizon is a default
     feasible: Any = None  # `feasible(domain, point)`, if the constraints can be tested in a step
     structure: Any = None  # the problem's move costs or distances, if they hold for this run
+    outermost: bool = False  # whether the engine compiles the run, not the user's jit or vmap
 
     def affordable(self, size: int, least: int) -> int:
         """A default population size, cut to leave ten generations but not below `least`."""

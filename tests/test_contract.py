@@ -37,9 +37,10 @@ SMALLEST = {
 }
 
 
-def methods(kind=None):
+def methods(kind=None, clauses=(False, True)):
     """One worker runs all cases of a method, so that it compiles each loop once."""
     names = [name for name, cls in rs.METHODS.items() if kind is None or kind in cls().kinds]
+    names = [name for name in names if rs.METHODS[name].needs_clauses in clauses]
     marked = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
     return pytest.mark.parametrize("name", marked)
 
@@ -148,7 +149,7 @@ def test_seeds_repeat_and_nothing_recompiles(name, count_compilations):
     assert other.n_invalid.tolist() != first.n_invalid.tolist()
 
 
-@methods()
+@methods(clauses=[False])
 def test_the_books_match_a_log_of_every_call(name, unoptimized):
     if needs_gradient(name):
         pytest.skip("a host objective has no gradient")
@@ -179,7 +180,7 @@ def test_the_books_match_a_log_of_every_call(name, unoptimized):
         assert np.all(np.diff(history) >= 0) and history[-1] == result.fun[row]
 
 
-@methods()
+@methods(clauses=[False])
 def test_smallest_spaces_with_integer_values(name, unoptimized):
     space = {key: x for kind in kinds_of(name) for key, x in SMALLEST.get(kind, {}).items()}
     to_type = jnp.asarray if needs_gradient(name) else lambda x: jnp.round(x).astype(int) + 2**24
@@ -193,7 +194,7 @@ def test_smallest_spaces_with_integer_values(name, unoptimized):
     assert result.n_invalid == 0
 
 
-@methods()
+@methods(clauses=[False])
 def test_types_hold_in_64_bit_mode(name):
     space = {kind: KINDS[kind][0] for kind in kinds_of(name)}
 
@@ -208,6 +209,20 @@ def test_types_hold_in_64_bit_mode(name):
             chains = jax.eval_shape(functools.partial(run, dtype), 0)
         assert chains.fun.dtype == dtype
         assert {x.dtype.name for x in chains.x.values()} <= {dtype, "int64", "float64"}
+
+
+@methods(clauses=[True])
+def test_a_method_for_clauses_keeps_the_same_contract_on_formulas(name, unoptimized):
+    with pytest.raises(ValueError, match=f"{name} needs clauses"):
+        rs.minimize(sphere, rs.Binary(9), name)
+    formula, guess = rs.problems.MaxSAT.random(9, ratio=20), KINDS["binary"][1]
+    result = rs.minimize(formula, None, name, chains=2, max_evals=403, x0=guess, history=True,
+                         dtype=jnp.float64, seed=0)  # fmt: skip
+    assert result.chains.nfev.max() <= 403 and result.fun == formula(result.x) < formula(guess)
+    assert np.all(result.history.fun[:, 0] == formula(guess))
+    assert np.all(np.diff(result.history.fun) <= 0)
+    smallest = rs.problems.MaxSAT([[1], [-1], [-1]])
+    assert rs.minimize(smallest, None, name, x0=[1], max_evals=50, seed=0).fun == 1
 
 
 @methods()

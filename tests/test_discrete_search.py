@@ -165,7 +165,9 @@ def test_odd_graphs(method):
     distances = TSP(coordinates=[[0, 0], *RNG.random((6, 2))[[0, 0, 1, 2, 3, 4]]]).distances.copy()
     distances[[0, 1, 3, 4, 5], [3, 4, 5, 0, 6]] = np.inf
     tsp = TSP(distances)
-    assert rs.minimize(tsp, method=method, max_evals=3000, seed=0).fun == pytest.approx(optimum(tsp))
+    assert rs.minimize(tsp, method=method, max_evals=3000, seed=0).fun == pytest.approx(
+        optimum(tsp)
+    )
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])

@@ -41,4 +41,6 @@ def test_the_table_of_methods_is_true():
         names, *marks = row.split("|")[1:7]
         kinds = [column for column, mark in zip(columns, marks, strict=True) if "✓" in mark]
         table |= dict.fromkeys(re.findall(r"`(\w+)`", names), set().union(*kinds))
+    for name in table:
+        table[name] = table[name] - ({"choice"} if rs.METHODS[name].needs_clauses else set())
     assert table == {name: set(method().kinds) for name, method in rs.METHODS.items()}

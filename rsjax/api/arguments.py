@@ -85,7 +85,8 @@ def make_plan(
 def require_kinds(chosen: Method, kinds: frozenset[str]) -> None:
     name = type(chosen).__name__
     if not kinds <= chosen.kinds:
-        able = ", ".join(other for other, cls in METHODS.items() if kinds <= cls().kinds)
+        general = {other: cls() for other, cls in METHODS.items() if not cls.needs_clauses}
+        able = ", ".join(other for other, method in general.items() if kinds <= method.kinds)
         raise UnsupportedSpace(
             f"{name} cannot search {' or '.join(sorted(kinds - chosen.kinds))} variables."
             f" These methods can search this space: {able}."

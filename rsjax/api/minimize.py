@@ -147,6 +147,7 @@ def _plan(
         open_ended=max_evals is None and not timed and target is None and patience is None,
         feasible=feasibility(programs),
         structure=structure,
+        outermost=not inside_transformation(),
     )
     returned = dtype if programs.value is None or objective.noisy else programs.value.output.dtype
     # A host constraint counts as one value until its first call tells more.
@@ -188,7 +189,9 @@ def _structure(fun: Any, space: Any, objective: Objective, own_constraints: int)
     if structure is None or not (space is None or space is fun.space):
         return None
     if not isinstance(structure, MoveCosts | Distances):
-        raise TypeError(f"A problem's structure must be an rs.operators.MoveCosts; got {structure!r}.")
+        raise TypeError(
+            f"A problem's structure must be an rs.operators.MoveCosts; got {structure!r}."
+        )
     changed = objective.args or objective.batch_args or objective.constraints[own_constraints:]
     return None if changed else structure
 

@@ -29,7 +29,12 @@ from rsjax.operators.selection import Rank, Roulette, Selection, Tournament, Tru
 from rsjax.operators.walks import Generator
 
 __all__ = [
-"Dynasearch", "Flips", "MoveCosts", "OrOpt", "Swaps", "TwoOpt",
+    "Dynasearch",
+    "Flips",
+    "MoveCosts",
+    "OrOpt",
+    "Swaps",
+    "TwoOpt",
     "PMX",
     "SBX",
     "Acceptance",

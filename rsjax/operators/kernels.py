@@ -84,17 +84,20 @@ def below(word: Array, count: Any) -> Array:
     return lax.mulhi(word, jnp.asarray(count).astype(np.uint32)).astype(np.int32)
 
 
-def as_one_kernel(fun: Callable[..., tuple[Array, Tree]], *args: Any) -> tuple[Array, Tree]:
+def as_one_kernel(
+    fun: Callable[..., tuple[Array, Tree]], *args: Any, outermost: bool
+) -> tuple[Array, Tree]:
     """`fun(*args)`, which gives a count and a state, and captures no traced array.
 
     On a CPU, chains take turns under `vmap`, so that each keeps its own branches. Before JAX 0.12,
     XLA launches a kernel for every operation in all but tiny loops, at many times the cost of a
-    move's arithmetic, so it is asked for a single one.
+    move's arithmetic, so it is asked for a single one. That is safe only with the engine's own
+    compiler options, which keep library calls out of the loop: `outermost` says that they hold.
     """
     if jax.default_backend() != "cpu":
         return fun(*args)
 
-    if jax.__version_info__ >= (0, 12):
+    if jax.__version_info__ >= (0, 12) or not outermost:
         return sequential_vmap(fun)(*args)
 
     @jax.jit

@@ -4,12 +4,12 @@ from jax import Array
 
 from rsjax.methods.composite.restarts import Restarts
 from rsjax.methods.composite.turns import Portfolio, Table
+from rsjax.methods.discrete.choice import for_discrete
 from rsjax.methods.local.coordinate import CoordinateSearch
 from rsjax.methods.local.quasi_newton import QuasiNewton
 from rsjax.methods.model.cmaes import CMAES
 from rsjax.methods.model.cross_entropy import CrossEntropy
 from rsjax.methods.population.de import DE
-from rsjax.methods.population.ga import GA
 from rsjax.protocols import BOXES, EVERY_KIND, LETTERS, Method, Task
 
 _CONFIRMATIONS = 3
@@ -32,8 +32,8 @@ class Auto(Method):
         kinds = task.domain.kinds
         if task.noisy:
             return CrossEntropy().prepare(task)
-        if "permutation" in kinds or kinds <= LETTERS:
-            return GA().prepare(task)
+        if "permutation" in kinds or kinds <= LETTERS or task.structure is not None:
+            return for_discrete(task)
         confirmations = _CONFIRMATIONS if task.open_ended else None
         if task.constrained or not kinds <= BOXES:
             return Restarts(DE(), confirmations=confirmations).prepare(task)

@@ -25,7 +25,7 @@ class AnnealingByMoves(Walking):
 
     def prepare(self, task: Task) -> Method:
         moves, _ = chosen_moves("SimulatedAnnealing", (), task)
-        return self.evolve(_neighbourhoods=moves, _priced=True, _batch_size=max(task.n_guesses, 1))
+        return self.ready(task, moves)
 
     def first_lore(self, land: Any, walker: Walker) -> Any:
         cooling = self.schedule.begin(land.ctx._replace(worst=land.worst))

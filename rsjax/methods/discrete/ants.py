@@ -120,7 +120,7 @@ class AntColony(PopulationMethod):
         for part, trail in zip(ctx.domain.parts(), state.trails, strict=True):
             laid = self._laid(part, points[:, part.span], shares, ctx)
             trail += self.evaporation * (laid - trail)
-            least = _least_trail(*trail.shape) if self.variant == "max-min" else 1e-20
+            least = _least_trail(part) if self.variant == "max-min" else 1e-20
             trails.append(jnp.where(reset, 1, jnp.maximum(trail, least)))
         return Colony(trails, point, best.or_worst(~reset), idle * ~reset)
 
@@ -138,7 +138,9 @@ class AntColony(PopulationMethod):
             low, high = (jnp.ceil(edge * levels / bins) for edge in (chosen, chosen + 1))
             pieces.append(jnp.floor(low + within * (high - low)))
         points = ctx.domain.snap(jnp.concatenate(pieces, axis=1).astype(ctx.domain.dtype))
-        return (Proposal(points) if self.local is None else self._improved(points, keys, ctx)), state
+        return (
+            Proposal(points) if self.local is None else self._improved(points, keys, ctx)
+        ), state
 
     def _orders(self, appeal: Array, uniforms: Array, ctx: Context) -> Array:
         ants, n = uniforms.shape
@@ -203,9 +205,9 @@ def _options(part: Part) -> int:
     return _BINS if part.family == "numbers" else part.domain.dim
 
 
-def _least_trail(choices: int, options: int) -> float:
-    keep = _REBUILD_CHANCE ** (1 / choices)
-    return min((1 - keep) / (keep * max(options / 2 - 1, 1)), 0.5)
+def _least_trail(part: Part) -> float:
+    keep = _REBUILD_CHANCE ** (1 / part.point_size)
+    return min((1 - keep) / (keep * max(_options(part) / 2 - 1, 1)), 0.5)
 
 
 def _weights(appeal: Array) -> Array:

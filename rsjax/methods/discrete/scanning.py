@@ -87,12 +87,7 @@ class Scanning(Walking):
         if size > _MOST_MOVES and not priced:
             raise ValueError(f"A neighbourhood can have at most 2**30 moves; this has {size:,}.")
         block = 1 if priced or self.takes_first else min(size, _MOST_AT_ONCE, task.horizon)
-        return self.evolve(
-            neighbourhood=chosen,
-            _neighbourhoods=chosen,
-            _priced=priced,
-            _batch_size=max(block, task.n_guesses, 1),
-        )
+        return self.evolve(neighbourhood=chosen).ready(task, chosen, priced, block)
 
     def first_scan(self, land: Any, state: State) -> Scan:
         zero = jnp.zeros((), np.int32)
@@ -145,7 +140,9 @@ class Scanning(Walking):
         else:
             indices = jnp.arange(land.size, dtype=np.int32)
             keys = jax.vmap(look)(indices)[0].or_worst(indices < state.allowed).value
-            turns = jnp.where(keys == keys.min(), wrap(indices - state.scan.first, land.size), 2**30)
+            turns = jnp.where(
+                keys == keys.min(), wrap(indices - state.scan.first, land.size), 2**30
+            )
             index = wrap(turns.min() + state.scan.first, land.size)
             count = jnp.minimum(land.size, state.allowed)
         state = self._saw(land, state, *held((index, *look(index))), count).charged(count)

@@ -136,4 +136,6 @@ def _shifted(a: Array, b: Array, c: Array, turn: Array) -> Array:
 
 def _rounding(length: Array) -> Array:
     """A gain that may be nothing but rounding."""
-    return 0 * length if length.dtype.kind == "i" else 16 * jnp.finfo(length.dtype).eps * abs(length)
+    return (
+        0 * length if length.dtype.kind == "i" else 16 * jnp.finfo(length.dtype).eps * abs(length)
+    )

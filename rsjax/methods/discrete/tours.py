@@ -197,7 +197,5 @@ def costs_of(edges: list[Any], cost: Any) -> Array:
     return cost(*map(jnp.stack, zip(*edges, strict=True)))
 
 
-
-
 def _ordered(swap: Any, a: Array, b: Array) -> tuple[Array, Array]:
     return jnp.where(swap, b, a), jnp.where(swap, a, b)

@@ -6,7 +6,7 @@ proposes the best point that it passed, so every value in the books is a true on
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,16 @@ from rsjax.operators.kernels import as_one_kernel, below, get, held, loop, once
 from rsjax.operators.neighbourhoods import Neighbourhood
 from rsjax.operators.ranking import leader
 from rsjax.operators.walks import stream_at
-from rsjax.protocols import LETTERS, Context, Method, Proposal, Rule, Scores, moves_per_evaluation
+from rsjax.protocols import (
+    LETTERS,
+    Context,
+    Method,
+    Proposal,
+    Rule,
+    Scores,
+    Task,
+    moves_per_evaluation,
+)
 from rsjax.randomness import Stream
 from rsjax.settings import strong
 from rsjax.spaces.domain import Domain
@@ -93,11 +102,11 @@ class Walking(Method):
 
     @property
     def neighbourhoods(self) -> tuple[Neighbourhood, ...]:
-        return vars(self).get("_neighbourhoods", ())
+        return vars(self)["_moves"]
 
     @property
     def batch_size(self) -> int:
-        return vars(self)["_batch_size"]
+        return vars(self)["_size"]
 
     @property
     def uses_structure(self) -> bool:
@@ -106,6 +115,13 @@ class Walking(Method):
     @property
     def nests_loops(self) -> bool:
         return True
+
+    def ready(
+        self, task: Task, moves: tuple[Neighbourhood, ...], priced: bool = True, block: int = 1
+    ) -> Self:
+        """The method prepared to make these moves, and on a black box to try `block` at once."""
+        size = max(block, task.n_guesses, 1)
+        return self.evolve(_moves=moves, _priced=priced, _size=size, _outermost=task.outermost)
 
     def first_lore(self, land: Any, walker: Walker) -> Any:
         return None
@@ -176,7 +192,8 @@ class Walking(Method):
             state = jax.tree.map(afresh, state, is_leaf=_walks)
         zero = jnp.zeros((), np.int32)
         burst = Burst(zero, zero + limit, zero, state.walker.x, state.walker.scores)
-        used, new = as_one_kernel(_ticks, self, ctx, state._replace(burst=burst), work)
+        state, outermost = state._replace(burst=burst), vars(self)["_outermost"]
+        used, new = as_one_kernel(_ticks, self, ctx, state, work, outermost=outermost)
         assert new.burst is not None
         return used, land.point(new.burst.x), new._replace(burst=None)
 

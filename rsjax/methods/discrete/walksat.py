@@ -70,7 +70,7 @@ class WalkSAT(Walking):
 
     def prepare(self, task: Task) -> Method:
         require_clauses(self, task)
-        return self.evolve(_priced=True, _batch_size=max(task.n_guesses, 1))
+        return self.ready(task, (Clauses.neighbourhood,))
 
     def converged(self, state: Feedback) -> Array:
         return state.state.finished
@@ -123,7 +123,9 @@ class WalkSAT(Walking):
         counts, listed = formula.over_clauses(literal ^ 1, lose, carry)
         scores = Scores(state.walker.scores.value + listed.count - unsatisfied.count)
         walker = Walker(put(state.walker.x, literal >> 1, literal & 1), counts, scores)
-        return state._replace(walker=walker, lore=(listed, noise.adapted(listed.count, len(counts))))
+        return state._replace(
+            walker=walker, lore=(listed, noise.adapted(listed.count, len(counts)))
+        )
 
 
 def require_clauses(method: Method, task: Task) -> Clauses:

@@ -177,6 +177,10 @@ class SimulatedAnnealing(Trajectory):
         prepared: Any = super().prepare(task)
         # A chosen generator has moves of its own, and only a cooling curve needs no true values.
         usual = list(map(type, prepared.generator)) == [MultiScale, Flip, Rearrange]
-        if task.structure is None or not usual or not isinstance(prepared.schedule, Cooling | OfStep):
+        if (
+            task.structure is None
+            or not usual
+            or not isinstance(prepared.schedule, Cooling | OfStep)
+        ):
             return prepared
         return AnnealingByMoves(self.acceptance, prepared.schedule).prepare(task)
