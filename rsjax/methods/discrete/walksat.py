@@ -11,7 +11,7 @@ from jax import Array
 from rsjax.methods.discrete.landscape import Walker, scrambled
 from rsjax.methods.discrete.walking import Feedback, State, Walking, unit
 from rsjax.operators.clauses import Clauses
-from rsjax.operators.kernels import below, get, once, put, repeat
+from rsjax.operators.kernels import below, get, held, once, put, repeat
 from rsjax.protocols import Method, Scores, Task
 
 
@@ -70,7 +70,7 @@ class WalkSAT(Walking):
 
     def prepare(self, task: Task) -> Method:
         require_clauses(self, task)
-        return self.evolve(_priced=True, _batch_size=max(task.n_guesses, 1))
+        return self.ready(task, (Clauses.neighbourhood,))
 
     def converged(self, state: Feedback) -> Array:
         return state.state.finished
@@ -88,7 +88,7 @@ class WalkSAT(Walking):
     def _flip(self, formula: Clauses, state: State) -> State:
         words, state = state.random()
         (unsatisfied, noise), counts = state.lore, state.walker.memory
-        clause = get(unsatisfied.clauses, below(words[0], unsatisfied.count))
+        clause = held(get(unsatisfied.clauses, below(words[0], unsatisfied.count)))
         start = get(formula.clause_starts, clause)
         length = jnp.minimum(get(formula.clause_starts, clause + 1) - start, state.allowed)
 
@@ -107,6 +107,7 @@ class WalkSAT(Walking):
         any_one = get(formula.literals, start + below(words[2], length))
         literal = jnp.where(harmful & (unit(words[3]) < chance), any_one, literal)
         state = state.noted(harmful).charged(length, 8)
+        literal = held(literal, state.burst and state.burst.work)
 
         def gain(clause: Array, carry: tuple[Array, Unsatisfied]) -> tuple[Array, Unsatisfied]:
             counts, listed = put(carry[0], clause, get(carry[0], clause) + 1), carry[1]
@@ -122,7 +123,9 @@ class WalkSAT(Walking):
         counts, listed = formula.over_clauses(literal ^ 1, lose, carry)
         scores = Scores(state.walker.scores.value + listed.count - unsatisfied.count)
         walker = Walker(put(state.walker.x, literal >> 1, literal & 1), counts, scores)
-        return state._replace(walker=walker, lore=(listed, noise.adapted(listed.count, len(counts))))
+        return state._replace(
+            walker=walker, lore=(listed, noise.adapted(listed.count, len(counts)))
+        )
 
 
 def require_clauses(method: Method, task: Task) -> Clauses:
