@@ -1,6 +1,6 @@
-"""Constrained problems and host overhead, beside SciPy's differential evolution.
+"""Constrained problems, host overhead and bootstrap fits, beside SciPy's differential evolution.
 
-    python benchmarks/versus_scipy.py [--scipy-runs N] [vessel] [cec] [overhead]
+    python benchmarks/versus_scipy.py [--scipy-runs N] [vessel] [cec] [overhead] [fits]
 
 On CEC 2006, SciPy gets the same evaluations, its vectorized interface, no early stop, and the same
 compiled formulas. It skips the objective at infeasible points; a point counts once on both sides.
@@ -11,7 +11,7 @@ import functools
 
 import jax
 import numpy as np
-from scipy.optimize import NonlinearConstraint, differential_evolution
+from scipy.optimize import NonlinearConstraint, differential_evolution, least_squares
 from timing import best_times, print_header, print_machine, print_row, timed
 
 import rsjax as rs
@@ -121,8 +121,45 @@ def overhead(_, evaluations=30_000):
         print_row(name, f"{time.wall / count * 1e6:.1f}")
 
 
+def fits(_, count=200):
+    """Two decays fitted to each resample. SciPy gets the logarithms of the parameters too."""
+
+    def model(p, xp):
+        return p[0] * xp.exp(-p[1] * t) + p[2] * xp.exp(-p[3] * t)
+
+    t, truth = np.geomspace(1e-3, 100, 60), [1000, 20, 5, 0.05]
+    data = model(truth, np) + np.random.default_rng(1).normal(0, 0.5, (count, 60))
+    best = np.array([2 * least_squares(lambda p, y=y: model(p, np) - y, truth).cost for y in data])
+    space = rs.Real([1e-2, 1e-4] * 2, [1e5, 1e3] * 2, log=True)
+
+    def ours(method):
+        def sse(p, y):
+            return ((model(p, jax.numpy) - y) ** 2).sum()
+
+        return rs.minimize(sse, space, method, batch_args=data, seed=0).fun
+
+    def theirs():
+        def sse(logs, y):
+            return np.sum((model(np.exp(logs), np) - y) ** 2)
+
+        bounds = np.log([space.low, space.high]).T
+        return np.array(
+            [differential_evolution(sse, bounds, (y,), rng=k).fun for k, y in enumerate(data)]
+        )
+
+    print_header(f"{count} fits", "Within 0.1%", "Seconds, compilation included")
+    runs = {
+        "Auto": lambda: ours("Auto"),
+        "DE": lambda: ours("DE"),
+        "A loop over SciPy's DE": theirs,
+    }
+    for name, run in runs.items():
+        spent, found = timed(run)
+        print_row(name, np.sum(found <= best * 1.001), f"{spent.wall:.1f} ({spent.cpu:.1f} CPU)")
+
+
 if __name__ == "__main__":
-    parts = {"vessel": vessel, "overhead": overhead, "cec": cec}
+    parts = {"vessel": vessel, "overhead": overhead, "fits": fits, "cec": cec}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--scipy-runs", type=int, default=3)
