@@ -211,11 +211,6 @@ class Method(Settings):
         """Whether it reads `Context.structure`, once prepared."""
         return False
 
-    @property
-    def nests_loops(self) -> bool:
-        """Whether its steps hold loops within loops, which must be compiled more cautiously."""
-        return False
-
     def draw(self, rng: Stream, domain: Domain) -> Any:
         """The noise for one `generate`: any pytree of arrays that does not depend on the state."""
         raise NotImplementedError

@@ -35,10 +35,6 @@ class Plan(Settings):
         """Chains in all, problem after problem."""
         return self.rows * self.chains
 
-    @property
-    def nests_loops(self) -> bool:
-        return self.method.nests_loops
-
     def orient(self, values: Any) -> Any:
         """Objective values as ones to minimise, and back again."""
         if not self.maximize:

@@ -125,10 +125,6 @@ class Composite(Method):
     def uses_structure(self) -> bool:
         return any(part.uses_structure for part in self.parts())
 
-    @property
-    def nests_loops(self) -> bool:
-        return any(part.nests_loops for part in self.parts())
-
     def draw(self, rng: Stream, domain: Domain) -> Stream:
         return rng.spawn()
 

@@ -93,10 +93,6 @@ class AntColony(PopulationMethod):
     def uses_structure(self) -> bool:
         return self.local is not None or vars(self)["_on_tour"]
 
-    @property
-    def nests_loops(self) -> bool:
-        return True
-
     def draw(self, rng: Stream, domain: Domain) -> tuple[Array, Array]:
         return rng.uniform((2, self.batch_size, domain.dim)), rng.bits((self.batch_size, 2))
 

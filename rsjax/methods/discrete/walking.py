@@ -112,10 +112,6 @@ class Walking(Method):
     def uses_structure(self) -> bool:
         return vars(self)["_priced"]
 
-    @property
-    def nests_loops(self) -> bool:
-        return True
-
     def ready(
         self, task: Task, moves: tuple[Neighbourhood, ...], priced: bool = True, block: int = 1
     ) -> Self:
