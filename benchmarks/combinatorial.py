@@ -5,8 +5,8 @@
 
 FOLDER holds tsplib/, qaplib/ and satlib/, each with its instances and an optima.csv of name, size
 and value. Without it, only random instances run, and gaps are to the best value that anyone found.
-Every solver's answer is evaluated here. Each cell gives the gap and the wall time; rsjax stops early
-at a known optimum, and its first call, which compiles, is timed apart.
+Every solver's answer is evaluated here. Each cell gives the gap and the wall time; rsjax stops
+early at a known optimum, and its first call, which compiles, is timed apart.
 """
 
 import argparse
@@ -68,7 +68,10 @@ FAMILIES = {
     "qaplib": (
         QAP,
         "dat",
-        {"SciPy FAQ": restarted_scipy("faq", P0="randomized"), "SciPy 2-opt": restarted_scipy("2opt")},
+        {
+            "SciPy FAQ": restarted_scipy("faq", P0="randomized"),
+            "SciPy 2-opt": restarted_scipy("2opt"),
+        },
     ),
     "satlib": (MaxSAT, "cnf", {}),
 }
@@ -100,7 +103,9 @@ def compare(problem, peers, seconds, seeds):
 
     def cell(results):
         value, wall = np.mean([(value, taken.wall) for taken, value in results], axis=0)
-        miss = f"{value:g} unsatisfied" if isinstance(problem, MaxSAT) else f"{value / best - 1:.3%}"
+        miss = (
+            f"{value:g} unsatisfied" if isinstance(problem, MaxSAT) else f"{value / best - 1:.3%}"
+        )
         return f"{miss}, {wall:.2f} s"
 
     cells = cell(runs), f"{compiling:.1f} s", *(cell([other]) for other in others)
@@ -108,7 +113,9 @@ def compare(problem, peers, seconds, seeds):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--data", type=Path, help="the folder of public instances")
     parser.add_argument("--family", choices=FAMILIES, nargs="+", default=list(FAMILIES))
     parser.add_argument("--only", default="", help="a regular expression for instances' names")

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import context, domain_of, scores
+from helpers import assert_shares, context, domain_of, scores, stream
 
 import rsjax as rs
-from rsjax.methods.discrete import guided, tour_search, walksat
+from rsjax.methods.discrete import ants, guided, tour_search, walksat
 from rsjax.methods.discrete.tours import Tours
 from rsjax.operators import Dynasearch, Flips, MoveCosts, OrOpt, Swaps, TwoOpt
 from rsjax.problems import NK, QAP, QUBO, TSP, Knapsack, MaxSAT, Problem
@@ -220,7 +220,7 @@ def test_structure_is_not_used_where_it_would_mislead():
     assert not offered(tsp, rs.maximize) and not offered(tsp, constraints=lambda x: x[0])
     assert not offered(qubo, space=rs.Integer(0, [0, 1, 1, 1, 1])) and not offered(Tolled.random(5))
     assert not offered(own, args=2) and not offered(own, batch_args=np.arange(2))
-    with pytest.raises(ValueError, match="Dynasearch .* symmetric"):
+    with pytest.raises(ValueError, match=r"Dynasearch .* symmetric"):
         rs.maximize(tsp, method=rs.LocalSearch(Dynasearch()))
     with pytest.raises(rs.UnsupportedSpace, match="cannot move binary"):
         rs.minimize(qubo, method=rs.TabuSearch(Swaps()))
@@ -241,7 +241,7 @@ def test_a_users_move_costs_are_charged_by_the_rule():
 
 
 def test_a_composite_counts_its_parts_moves():
-    method = rs.Restarts(rs.LocalSearch(improvement="best"))
+    method = rs.Memetic(rs.GA(8), rs.LocalSearch(improvement="best"), share=1)
     result = rs.minimize(QAP.random(33), method=method, max_evals=40_000, history=True, seed=0)
     assert result.nfev == 40_000 and np.diff(result.history.nfev).max() > 33 * 16 / 32
     assert result.fun < rs.minimize(QAP.random(33), method="PureRandomSearch", seed=0).fun
@@ -335,6 +335,12 @@ def test_non_oblivious_search_leaves_a_plain_optimum():
         for name in ("LocalSearch", "NonObliviousSearch")
     )
     assert (plain, shaped) == (15, 0)
+
+
+def test_ants_choose_in_proportion_to_weight():
+    weights = RNG.integers(3, size=70) * (np.arange(70) > 33)
+    chosen = ants._roulette(jnp.tile(weights * 1e-30, (20_000, 1)), stream().uniform(20_000))
+    assert_shares(chosen, weights / weights.sum())
 
 
 def test_ants_learn_on_a_black_box():

@@ -77,7 +77,8 @@ class QAP(Combinatorial):
         entries = text.numbers(2 * n * n, "the pair of matrices", "".join(rest))
         if next(text, "EOF").upper() != "EOF":
             text.fail(f"the two {n} by {n} matrices are followed by more.")
-        return cls(*entries.reshape(2, n, n), **{"name": text.path.stem} | options)
+        options.setdefault("name", text.path.stem)
+        return cls(*entries.reshape(2, n, n), **options)
 
     @classmethod
     def random(cls, n: int, *, seed: int = 0) -> QAP:

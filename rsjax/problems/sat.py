@@ -74,7 +74,8 @@ class MaxSAT(Combinatorial):
             text.fail("the last clause does not end with 0, so the file may be cut short.")
         if len(clauses) < count:
             text.fail(f"the file ends after {len(clauses):,} of {count:,} clauses.")
-        return cls(clauses, n, **{"name": text.path.stem} | options)
+        options.setdefault("name", text.path.stem)
+        return cls(clauses, n, **options)
 
     @classmethod
     def random(cls, n: int, *, ratio: float = 4.26, k: int = 3, seed: int = 0) -> MaxSAT:
@@ -113,4 +114,5 @@ def _indexed(clauses: list[list[int]], variables: int) -> Clauses:
         owners[np.argsort(literals, kind="stable")],
         np.cumsum([0, *np.bincount(literals, minlength=2 * variables)]),
     )
-    return Clauses(*(array.astype(np.int32) for array in arrays), max(lengths))  # type: ignore[call-arg]
+    fields: list[Any] = [*(array.astype(np.int32) for array in arrays), max(lengths)]
+    return Clauses(*fields)

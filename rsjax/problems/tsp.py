@@ -33,6 +33,9 @@ class TSP(Combinatorial):
         neighbours: How many near cities a move may join each city to.
     """
 
+    distances: Any
+    """The matrix; None for more than 2,048 cities given by coordinates."""
+
     def __init__(
         self,
         distances: Any = None,
@@ -51,11 +54,10 @@ class TSP(Combinatorial):
         neighbours = whole_number(neighbours, "neighbours", 1, "TSP")
         self.closed, self.metric = bool(closed), metric
         self.coordinates = None if coordinates is None else _checked(coordinates, metric)
-        self._points = _radians(self.coordinates) if metric == "GEO" else self.coordinates
+        self._points: Any = _radians(self.coordinates) if metric == "GEO" else self.coordinates
         if distances is None and len(self._points) <= _MOST_TABULATED:
             distances = measure(self._points[:, None], self._points, metric, np)
-        self.distances: Any = None if distances is None else _matrix(distances)
-        """The matrix; None for more than 2,048 cities given by coordinates."""
+        self.distances = None if distances is None else _matrix(distances)
         cities = len(self._points if distances is None else self.distances)
         if self.coordinates is not None and len(self.coordinates) != cities:
             raise ValueError(f"TSP got {len(self.coordinates)} coordinates for {cities} cities.")
@@ -80,7 +82,8 @@ class TSP(Combinatorial):
         options = {"name": f"TSP {n} seed {seed}"} | options
         if not symmetric:
             return cls(rng.integers(1, 1001, (n, n)), **options)
-        return cls(coordinates=rng.integers(_SIDE, size=(n, 2)), **{"metric": "EUC_2D"} | options)
+        options.setdefault("metric", "EUC_2D")
+        return cls(coordinates=rng.integers(_SIDE, size=(n, 2)), **options)
 
     def read_tour(self, path: PathLike) -> np.ndarray:
         """The tour in a TSPLIB tour file, as a point."""
@@ -148,7 +151,7 @@ def _radians(coordinates: Any) -> Any:
     return 3.141592 * (degrees + 5 * (coordinates - degrees) / 3) / 180
 
 
-def _matrix(distances: Any) -> np.ndarray:
+def _matrix(distances: Any) -> Any:
     matrix = square(distances, "distances").copy()
     np.fill_diagonal(matrix, 0)
     matrix = numbers(matrix, "distances", infinite=True)

@@ -27,6 +27,7 @@ from rsjax.randomness import Stream
 from rsjax.spaces.domain import Domain, Part
 
 _MOST_ITEMS = 2048
+_BLOCK = 32
 _BINS = 32  # trails of one integer
 _BEST_EVERY = 5  # generations between the deposits of the best point
 _REBUILD_CHANCE = 0.05  # that an ant repeats the best point once the trails have converged
@@ -134,7 +135,8 @@ class AntColony(PopulationMethod):
                 continue
             levels, options = part.domain.width, trail.shape[1]
             bins = jnp.minimum(levels, options)
-            chosen = _roulette(_weights(appeal), jnp.arange(options)[None] < bins[:, None], draws)
+            weights = jnp.where(jnp.arange(options)[None] < bins[:, None], _weights(appeal), 0)
+            chosen = jax.vmap(_roulette, (None, 0))(weights, draws)
             low, high = (jnp.ceil(edge * levels / bins) for edge in (chosen, chosen + 1))
             pieces.append(jnp.floor(low + within * (high - low)))
         points = ctx.domain.snap(jnp.concatenate(pieces, axis=1).astype(ctx.domain.dtype))
@@ -155,7 +157,7 @@ class AntColony(PopulationMethod):
         def extend(carry: tuple[Array, Array], turn: tuple[Array, Array]) -> tuple[Any, Array]:
             (last, free), (place, uniform) = carry, turn
             row = jnp.where(place == 0, 1, weights[last]) if on_tour else weights[place][None]
-            item = _roulette(row, free, uniform)
+            item = _roulette(jnp.where(free, row, 0), uniform)
             return (item, free & (jnp.arange(n)[None] != item[:, None])), item
 
         first = jnp.zeros(ants, np.int32), jnp.ones((ants, n), bool)
@@ -215,10 +217,24 @@ def _weights(appeal: Array) -> Array:
     return jnp.maximum(jnp.exp(appeal - appeal.max(axis=-1, keepdims=True)), 1e-30)
 
 
-def _roulette(weights: Array, allowed: Array, uniforms: Array) -> Array:
-    """An allowed index along the last axis, in proportion to its weight."""
-    totals = jnp.cumsum(jnp.where(allowed, weights, 0), axis=-1)
-    indices = lax.broadcasted_iota(np.int32, totals.shape, totals.ndim - 1)
-    reached = allowed & (totals >= uniforms[..., None] * totals[..., -1:])
-    last = jnp.where(allowed, indices, 0).max(axis=-1, keepdims=True)
-    return jnp.where(reached, indices, last).min(axis=-1)
+def _roulette(weights: Array, uniforms: Array) -> Array:
+    """For each row an index, in proportion to its weight.
+
+    Running sums are slow, so a long row is drawn from in two turns: a block, then a place in it.
+    """
+    rows, size = weights.shape
+    if size <= _BLOCK:
+        return _spin(weights, uniforms)[0]
+    blocks = jnp.pad(weights, ((0, 0), (0, -size % _BLOCK))).reshape(rows, -1, _BLOCK)
+    block, rest = _spin(blocks.sum(axis=2), uniforms)
+    return block * _BLOCK + _spin(blocks[jnp.arange(rows), block], rest)[0]
+
+
+def _spin(weights: Array, uniforms: Array) -> tuple[Array, Array]:
+    """The index that each uniform falls on, and how far into it. No weight of 0 is chosen."""
+    indices = jnp.arange(weights.shape[1], dtype=np.int32)[None]
+    before = jnp.matmul(weights, (indices.T < indices).astype(weights.dtype), precision="highest")
+    mark = uniforms[:, None] * (before[:, -1:] + weights[:, -1:])
+    index = jnp.where((weights > 0) & (before <= mark), indices, 0).max(axis=1, keepdims=True)
+    share = jnp.take_along_axis((mark - before) / weights, index, axis=1)
+    return index[:, 0], share[:, 0]

@@ -14,7 +14,7 @@ from rsjax.methods.discrete.scanning import Scanning
 from rsjax.methods.discrete.tours import NO_TURN, Agenda, Exchange, Tours
 from rsjax.methods.discrete.walking import Feedback, State, aside, unit
 from rsjax.operators.kernels import get, once, repeat
-from rsjax.protocols import Method, Rule, Scores, Task
+from rsjax.protocols import Rule, Scores
 
 _MOST_IN_KICK = 20
 
@@ -78,7 +78,7 @@ class LocalSearch(Descent):
             walker = state.walker._replace(agenda=Agenda.full(state.walker.x))
             return state._replace(walker=walker, finished=~state.lore, lore=False)
         if land.priced:
-            return state._replace(finished=True)
+            return state._replace(finished=jnp.array(True))
         valid = state.walker.scores.valid  # Among nothing but NaN, it looks elsewhere.
         lost = once(~valid, lambda state: self.shake(land, state, land.domain.dim), state)
         return lost._replace(finished=valid)
@@ -89,7 +89,7 @@ class LocalSearch(Descent):
 
 class Incumbent(NamedTuple):
     walker: Walker
-    count: Array  # kicks so far, or moves in the last one
+    kicks: Array  # how many so far, or the moves in the last one
     rise: Any = None  # from one optimum to a worse one, as a running mean
 
 
@@ -119,7 +119,7 @@ class IteratedLocalSearch(Descent):
         self.check_number("temperature", 0)
 
     def first_lore(self, land: Any, walker: Walker) -> Incumbent:
-        return Incumbent(aside(walker)._replace(scores=land.worst), np.uint32(0), np.float32(0))
+        return Incumbent(aside(walker)._replace(scores=land.worst), jnp.uint32(0), jnp.float32(0))
 
     def react(self, land: Any, state: State, moved: Array) -> State:
         words, state = state.random()
@@ -155,7 +155,7 @@ class VariableNeighbourhoodSearch(Descent):
 
     def react(self, land: Any, state: State, moved: Array) -> State:
         new, old = state.walker.scores, state.lore.walker.scores
-        k = jnp.where(Rule().better(new, old), 1, state.lore.count % self.k_max + 1)
+        k = jnp.where(Rule().better(new, old), 1, state.lore.kicks % self.k_max + 1)
         return self.kick(land, _settle(self, land, state, ~Rule().better(old, new), k), k)
 
 

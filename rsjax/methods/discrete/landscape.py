@@ -57,7 +57,9 @@ class Landscape:
 
     def apply(self, walker: Walker, move: Any) -> Walker:
         def moved(moves: Neighbourhood, x: Array, own: Any, span: slice, **_: Any) -> Array:
-            return walker.x.at[span].set(moves.apply(x, *own))
+            # Not `.at[span].set`: JAX 0.10 would write in place what it has yet to read.
+            pieces = walker.x[: span.start], moves.apply(x, *own), walker.x[span.stop :]
+            return jnp.concatenate(pieces)
 
         return walker._replace(x=self._ask(walker, move, walker.x, moved))
 

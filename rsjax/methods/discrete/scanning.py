@@ -38,7 +38,7 @@ class Scan(NamedTuple):
 
     first: Array  # the move that it starts with
     seen: Array
-    index: Array  # of the best move so far; -1 for none
+    move: Array  # the number of the best so far; -1 for none
     key: Scores  # what it is judged by
     scores: Scores
 
@@ -136,7 +136,7 @@ class Scanning(Walking):
             return self.judge(land, state, move, scores).or_worst(valid), scores
 
         if self.takes_first:
-            index, count = wrap(state.scan.first + state.scan.seen, land.size), 1
+            index, count = wrap(state.scan.first + state.scan.seen, land.size), jnp.int32(1)
         else:
             indices = jnp.arange(land.size, dtype=np.int32)
             keys = jax.vmap(look)(indices)[0].or_worst(indices < state.allowed).value
@@ -156,7 +156,7 @@ class Scanning(Walking):
             state = state._replace(walker=state.walker._replace(agenda=agenda)).charged(used)
             return once(move.q > 0, lambda state: self.make(land, state, move), state)
 
-        idle = state.walker.agenda.count == 0
+        idle = state.walker.agenda.size == 0
         state = once(~idle, look, state).charged(idle)
         return self._react_if(land, state, idle)
 
@@ -170,18 +170,20 @@ class Scanning(Walking):
     ) -> State:
         """Enter the best of the next `count` moves."""
         old = state.scan
-        old = old._replace(key=self.bar(land, state).where(old.index < 0, old.key))
-        scan = choose(Rule().better(key, old.key), Scan(old.first, 0, index, key, scores), old)
+        old = old._replace(key=self.bar(land, state).where(old.move < 0, old.key))
+        scan = choose(
+            Rule().better(key, old.key), Scan(old.first, old.seen, index, key, scores), old
+        )
         return state._replace(scan=scan._replace(seen=old.seen + count))
 
     def _conclude(self, land: Any, state: State) -> State:
         """Move or react, if the scan has gone far enough."""
         scan = state.scan
-        complete, found = scan.seen >= land.size, scan.index >= 0
+        complete, found = scan.seen >= land.size, scan.move >= 0
         moved = found & (complete | self.takes_first)
 
         def end(state: State) -> State:
-            move = land.move(state.walker, jnp.maximum(scan.index, 0))[0]
+            move = land.move(state.walker, jnp.maximum(scan.move, 0))[0]
             state = once(moved, lambda state: self.make(land, state, move, scan.scores), state)
             state = once(
                 ~moved | self.always_reacts, lambda state: self.react(land, state, moved), state
@@ -195,7 +197,7 @@ class Scanning(Walking):
         words, state = state.random()
         old = state.scan
         first = jnp.where(onward, (old.first + old.seen) % land.size, below(words[0], land.size))
-        return state._replace(scan=old._replace(first=first, seen=0 * first, index=0 * first - 1))
+        return state._replace(scan=old._replace(first=first, seen=0 * first, move=0 * first - 1))
 
     def _react_if(self, land: Any, state: State, stuck: Array) -> State:
         stuck &= state.allowed > 0  # The last search may have been cut short.

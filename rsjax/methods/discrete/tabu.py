@@ -6,6 +6,7 @@ import functools
 import operator
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -48,14 +49,14 @@ class Tabu(Scanning):
 
     def bans(self, land: Any, tenure: int, own: Any) -> Bans:
         stamps = jnp.zeros(land.slots, np.uint32)
-        return Bans(np.uint32(_LONGEST_TENURE), stamps, np.float32(tenure), land.worst, own)
+        return Bans(jnp.uint32(_LONGEST_TENURE), stamps, jnp.float32(tenure), land.worst, own)
 
     def own_tenure(self, land: Any, state: State) -> tuple[Any, State]:
         """For how many moves one ban lasts beyond the shared tenure."""
         return np.uint32(0), state
 
     def bar(self, land: Any, state: State) -> Scores:
-        return Scores(*(None if worst is None else jnp.asarray(worst) for worst in land.worst))
+        return jax.tree.map(jnp.asarray, land.worst)
 
     def judge(self, land: Any, state: State, move: Any, scores: Scores) -> Scores:
         bans = state.lore
@@ -117,7 +118,7 @@ class TabuSearch(Tabu):
         ends = tuple(whole_number(end, "tenure", 0, "TabuSearch") for end in given)
         if len(ends) != 2 or not ends[0] <= ends[1] < _LONGEST_TENURE:
             raise ValueError(
-                f"TabuSearch needs a number or a pair (low, high) below 2**24 as tenure; got {given}."
+                f"TabuSearch needs a number or a pair (low, high) as tenure; got {self.tenure}."
             )
         self._set("tenure", ends)
 
@@ -131,7 +132,9 @@ class TabuSearch(Tabu):
 
     def first_lore(self, land: Any, walker: Walker) -> Bans:
         unseen = aside(walker)._replace(scores=land.worst)
-        return self.bans(land, 0, self.patience and Round(unseen, unseen, np.int32(0), np.int32(1)))
+        return self.bans(
+            land, 0, self.patience and Round(unseen, unseen, jnp.int32(0), jnp.int32(1))
+        )
 
     def own_tenure(self, land: Any, state: State) -> tuple[Any, State]:
         (low, high), (words, state) = vars(self)["tenure"], state.random()
@@ -156,7 +159,9 @@ class TabuSearch(Tabu):
         best, home, _, number = state.lore.own
         onward = ~Rule().better(home.scores, best.scores) | (unit(word) < _ONWARD)
         home = once(onward, lambda _: best, home)
-        own = Round(best._replace(scores=land.worst), home, np.int32(0), number % _MOST_PATIENT + 1)
+        own = Round(
+            best._replace(scores=land.worst), home, jnp.int32(0), number % _MOST_PATIENT + 1
+        )
         return self.returned(land, state._replace(lore=state.lore._replace(own=own)), home)
 
 
@@ -179,7 +184,7 @@ class ReactiveTabu(Tabu):
 
     def first_lore(self, land: Any, walker: Walker) -> Bans:
         table = jnp.zeros((1 << min(64 * land.domain.dim, 2**16).bit_length(), 3), np.uint32)
-        return self.bans(land, 1, Visits(table, np.float32(1), np.int32(0), np.int32(0)))
+        return self.bans(land, 1, Visits(table, jnp.float32(1), jnp.int32(0), jnp.int32(0)))
 
     def react(self, land: Any, state: State, moved: Array) -> State:
         bans, visits = state.lore, state.lore.own

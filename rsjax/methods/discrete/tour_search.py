@@ -23,17 +23,17 @@ class Find(NamedTuple):
 
     def offer(self, valid: Any, gain: Array, *shape: Any) -> "Find":
         better = valid & (gain > self.gain)
-        shape = jnp.where(better, jnp.stack(shape).astype(np.int32), self.shape)
-        return Find(jnp.where(better, gain, self.gain), shape, self.used + 1)
+        kept = jnp.where(better, jnp.stack(shape).astype(np.int32), self.shape)
+        return Find(jnp.where(better, gain, self.gain), kept, self.used + 1)
 
 
 def examine(
     land: Tours, walker: Walker, a: Array, cost: Cost, allowed: Array
 ) -> tuple[Exchange, Array]:
-    """An improving move that gives city `a` a near neighbour, if its q is above 0; and the costs used.
+    """An improving move that joins `a` to a near city, or else one with q = 0; and the costs used.
 
     It exchanges the edges a-b for a-c, d-c for d-e, and e-f for f-b. A chain is followed only while
-    it gains, which misses no improving move that all cities are asked for (Lin and Kernighan 1973).
+    it gains: an improving move does so from at least one of its cities (Lin and Kernighan 1973).
     """
     n, width, origin = land.n, land.near.shape[1], get(walker.memory, a)
 
@@ -119,7 +119,7 @@ def dynasearch(land: Tours, walker: Walker, allowed: Array) -> tuple[Walker, Arr
         return jnp.where(i < 0, j - 1, i), walker
 
     gains = jnp.zeros(land.n + 1, lengths.dtype)
-    first = np.int32(3), np.int32(0), gains[0], gains, jnp.full(land.n + 1, -1, np.int32)
+    first = jnp.int32(3), jnp.int32(0), gains[0], gains, jnp.full(land.n + 1, -1, np.int32)
     j, used, best, _, sources = loop(
         lambda carry: (carry[0] <= land.n) & (carry[1] + carry[0] - 2 <= allowed), extend, first
     )

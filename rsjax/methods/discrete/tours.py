@@ -39,7 +39,7 @@ class Agenda(NamedTuple):
     ring: Array
     waiting: Array  # how often each city was pushed since it was last popped
     head: Array
-    count: Array
+    size: Array
 
     @staticmethod
     def full(cities: Array) -> Agenda:
@@ -49,15 +49,15 @@ class Agenda(NamedTuple):
     def push(self, cities: Array) -> Agenda:
         def one(at: Array, old: Agenda) -> Agenda:
             city = get(cities, at)
-            ring = put(old.ring, wrap(old.head + old.count, len(old.ring)), city)
+            ring = put(old.ring, wrap(old.head + old.size, len(old.ring)), city)
             waiting = put(old.waiting, city, get(old.waiting, city) + 1)
-            return Agenda(ring, waiting, old.head, old.count + (get(waiting, city) == 1))
+            return Agenda(ring, waiting, old.head, old.size + (get(waiting, city) == 1))
 
         return repeat(0, len(cities), one, self)
 
     def pop(self) -> tuple[Array, Agenda]:
         city, head = get(self.ring, self.head), wrap(self.head + 1, len(self.ring))
-        return city, Agenda(self.ring, put(self.waiting, city, 0), head, self.count - 1)
+        return city, Agenda(self.ring, put(self.waiting, city, 0), head, self.size - 1)
 
 
 class Tours(Priced):

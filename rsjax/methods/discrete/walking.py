@@ -182,7 +182,7 @@ class Walking(Method):
         return strong(state._replace(scan=self.first_scan(land, state)), land.domain.dtype)
 
     def run(self, state: State, ctx: Context, limit: Any, work: Any) -> tuple[Array, Array, State]:
-        """Move until `limit` costs are used or `work` is done. Gives the costs and the best point."""
+        """Move until `limit` costs or `work` are spent. Gives the costs used and the best point."""
         land = self.landscape(ctx)
         if land.drifts:
 
@@ -225,7 +225,7 @@ class Walking(Method):
             return (carry[0] < count) & (carry[1] < _TRIES * count) & (carry[2].allowed > 0)
 
         state = state if land.priced else state._replace(known=jnp.array(False))
-        return loop(going, attempt, (np.int32(0), np.int32(0), state))[2]
+        return loop(going, attempt, (jnp.int32(0), jnp.int32(0), state))[2]
 
     def returned(self, land: Any, state: State, walker: Walker) -> State:
         """The state back at a point that was put `aside`."""

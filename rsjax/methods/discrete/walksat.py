@@ -20,16 +20,16 @@ class Unsatisfied(NamedTuple):
 
     clauses: Array
     places: Array
-    count: Array
+    size: Array
 
     def plus(self, clause: Array) -> Unsatisfied:
-        clauses = put(self.clauses, self.count, clause)
-        return Unsatisfied(clauses, put(self.places, clause, self.count), self.count + 1)
+        clauses = put(self.clauses, self.size, clause)
+        return Unsatisfied(clauses, put(self.places, clause, self.size), self.size + 1)
 
     def filled(self, place: Array, last: Array) -> Unsatisfied:
         """The list with its last clause moved to a place that has become free."""
         clauses, places = put(self.clauses, place, last), put(self.places, last, place)
-        return Unsatisfied(clauses, places, self.count - 1)
+        return Unsatisfied(clauses, places, self.size - 1)
 
 
 class Noise(NamedTuple):
@@ -48,7 +48,7 @@ class Noise(NamedTuple):
 
 
 class WalkSAT(Walking):
-    """Flips a variable of a random unsatisfied clause, until all are satisfied. It needs a `MaxSAT`.
+    """Flips a variable of a random unsatisfied clause of a `MaxSAT`, until all are satisfied.
 
     It takes a variable that breaks no other clause, if there is one. Otherwise it takes a random
     one with chance `noise`, and else one that breaks fewest.
@@ -79,16 +79,16 @@ class WalkSAT(Walking):
         broken = walker.memory == 0
         places, count = jnp.cumsum(broken, dtype=np.int32) - 1, broken.sum(dtype=np.int32)
         clauses = jnp.nonzero(broken, size=len(broken))[0].astype(np.int32)
-        return Unsatisfied(clauses, places, count), Noise(np.float32(0), count, 0 * count)
+        return Unsatisfied(clauses, places, count), Noise(jnp.float32(0), count, 0 * count)
 
     def tick(self, land: Any, state: State) -> State:
-        state = once(state.lore[0].count > 0, lambda state: self._flip(land.costs, state), state)
-        return state._replace(finished=state.lore[0].count == 0)
+        state = once(state.lore[0].size > 0, lambda state: self._flip(land.costs, state), state)
+        return state._replace(finished=state.lore[0].size == 0)
 
     def _flip(self, formula: Clauses, state: State) -> State:
         words, state = state.random()
         (unsatisfied, noise), counts = state.lore, state.walker.memory
-        clause = held(get(unsatisfied.clauses, below(words[0], unsatisfied.count)))
+        clause = held(get(unsatisfied.clauses, below(words[0], unsatisfied.size)))
         start = get(formula.clause_starts, clause)
         length = jnp.minimum(get(formula.clause_starts, clause + 1) - start, state.allowed)
 
@@ -101,7 +101,7 @@ class WalkSAT(Walking):
             key = breaks << 7 | lot.astype(np.int32)
             return jnp.minimum(key, best[0]), jnp.where(key < best[0], literal, best[1])
 
-        key, literal = repeat(start, start + length, consider, (np.int32(2**31 - 1), np.int32(0)))
+        key, literal = repeat(start, start + length, consider, (jnp.int32(2**31 - 1), jnp.int32(0)))
         harmful = key >> 7 > 0
         chance = noise.chance if self.noise is None else self.noise
         any_one = get(formula.literals, start + below(words[2], length))
@@ -112,7 +112,7 @@ class WalkSAT(Walking):
         def gain(clause: Array, carry: tuple[Array, Unsatisfied]) -> tuple[Array, Unsatisfied]:
             counts, listed = put(carry[0], clause, get(carry[0], clause) + 1), carry[1]
             place = get(listed.places, clause)
-            last = get(listed.clauses, jnp.maximum(listed.count - 1, 0))
+            last = get(listed.clauses, jnp.maximum(listed.size - 1, 0))
             return counts, once(get(counts, clause) == 1, lambda u: u.filled(place, last), listed)
 
         def lose(clause: Array, carry: tuple[Array, Unsatisfied]) -> tuple[Array, Unsatisfied]:
@@ -121,17 +121,15 @@ class WalkSAT(Walking):
 
         carry = formula.over_clauses(literal, gain, (counts, unsatisfied))
         counts, listed = formula.over_clauses(literal ^ 1, lose, carry)
-        scores = Scores(state.walker.scores.value + listed.count - unsatisfied.count)
+        scores = Scores(state.walker.scores.value + listed.size - unsatisfied.size)
         walker = Walker(put(state.walker.x, literal >> 1, literal & 1), counts, scores)
-        return state._replace(
-            walker=walker, lore=(listed, noise.adapted(listed.count, len(counts)))
-        )
+        return state._replace(walker=walker, lore=(listed, noise.adapted(listed.size, len(counts))))
 
 
 def require_clauses(method: Method, task: Task) -> Clauses:
     if not isinstance(task.structure, Clauses):
         raise ValueError(
-            f"{type(method).__name__} needs clauses: pass an rs.problems.MaxSAT to rs.minimize, with"
-            " no other space, arguments or constraints. TabuSearch takes any function of bits."
+            f"{type(method).__name__} needs clauses: pass an rs.problems.MaxSAT to rs.minimize,"
+            " with no other space, arguments or constraints. TabuSearch needs no clauses."
         )
     return task.structure
