@@ -15,6 +15,7 @@ from rsjax.settings import whole_number
 from rsjax.spaces.discrete import Permutation
 
 _MOST_TABULATED = 2048  # cities whose distances are computed in advance
+_NEIGHBOURS = 10
 _POOL = 64  # the nearest cities among which one of very many finds its neighbours
 _SPREAD = 5  # neighbours that are chosen to lie in different directions
 _SIDE = 100_000
@@ -30,9 +31,12 @@ class TSP(Combinatorial):
         metric: For coordinates: "euclidean", or one of TSPLIB's whole-number distances "EUC_2D",
             "CEIL_2D", "ATT" and "GEO".
         closed: Whether the tour returns to its start. If not, both ends are free.
-        neighbours: How many near cities a move may join each city to.
+        neighbours: How many near cities a move may join each city to. Default: 10, or 30 if
+            distances are asymmetric.
     """
 
+    coordinates: Any
+    _points: Any
     distances: Any
     """The matrix; None for more than 2,048 cities given by coordinates."""
 
@@ -43,7 +47,7 @@ class TSP(Combinatorial):
         coordinates: Any = None,
         metric: str = "euclidean",
         closed: bool = True,
-        neighbours: int = 10,
+        neighbours: int | None = None,
         name: str = "TSP",
         optimum: float | None = None,
     ) -> None:
@@ -51,10 +55,11 @@ class TSP(Combinatorial):
             raise TypeError("TSP needs distances, or coordinates=.")
         if metric not in METRICS:
             raise ValueError(f"TSP needs a metric among {', '.join(METRICS)}; got {metric!r}.")
-        neighbours = whole_number(neighbours, "neighbours", 1, "TSP")
+        if neighbours is not None:
+            neighbours = whole_number(neighbours, "neighbours", 1, "TSP")
         self.closed, self.metric = bool(closed), metric
         self.coordinates = None if coordinates is None else _checked(coordinates, metric)
-        self._points: Any = _radians(self.coordinates) if metric == "GEO" else self.coordinates
+        self._points = _radians(self.coordinates) if metric == "GEO" else self.coordinates
         if distances is None and len(self._points) <= _MOST_TABULATED:
             distances = measure(self._points[:, None], self._points, metric, np)
         self.distances = None if distances is None else _matrix(distances)
@@ -62,7 +67,7 @@ class TSP(Combinatorial):
         if self.coordinates is not None and len(self.coordinates) != cities:
             raise ValueError(f"TSP got {len(self.coordinates)} coordinates for {cities} cities.")
         if distances is None:
-            structure, wide = self._untabulated(neighbours), True
+            structure, wide = self._untabulated(neighbours or _NEIGHBOURS), True
         else:
             structure = self._tabulated(neighbours)
             wide = self.distances.dtype == np.int64 or bool(np.isinf(self.distances).any())
@@ -100,12 +105,13 @@ class TSP(Combinatorial):
         points = xp.asarray(self._points)
         return measure(points[here], points[there], self.metric, xp).sum()
 
-    def _tabulated(self, neighbours: int) -> Distances:
+    def _tabulated(self, neighbours: int | None) -> Distances:
         matrix, forbidden = self.distances, np.isinf(self.distances)
         if forbidden.any():  # One such edge must outweigh any tour, yet leave sums their digits.
             longest = np.abs(np.where(forbidden, 0, matrix)).max(axis=1).sum()
             matrix = np.where(forbidden, 2 * longest + 1, matrix)
         symmetric, cities = np.array_equal(matrix, matrix.T), len(matrix)
+        neighbours = neighbours or _NEIGHBOURS * (1 if symmetric else 3)
         pool = np.broadcast_to(np.arange(cities), matrix.shape)
         if cities > _MOST_TABULATED:
             last = min(max(_POOL, neighbours), cities - 1)
@@ -169,7 +175,7 @@ def _near(
     cities = len(pool)
     own, count = np.arange(cities)[:, None], min(count, cities - 1)
     lengths = np.where(pool == own, np.inf, between(own, pool))
-    priority, hidden = lengths.copy(), pool == own
+    priority, hidden = lengths.copy(), (pool == own) | (lengths == 0)
     for _ in range(min(_SPREAD, count // 2) if symmetric else 0):
         pick = np.where(hidden, np.inf, lengths).argmin(axis=1)[:, None]
         priority[own, pick] = np.where(hidden[own, pick], priority[own, pick], -np.inf)

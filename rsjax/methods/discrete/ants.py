@@ -233,7 +233,7 @@ def _roulette(weights: Array, uniforms: Array) -> Array:
 def _spin(weights: Array, uniforms: Array) -> tuple[Array, Array]:
     """The index that each uniform falls on, and how far into it. No weight of 0 is chosen."""
     indices = jnp.arange(weights.shape[1], dtype=np.int32)[None]
-    before = jnp.matmul(weights, (indices.T < indices).astype(weights.dtype), precision="highest")
+    before = jnp.matmul(weights, (indices > indices.T).astype(weights.dtype), precision="highest")
     mark = uniforms[:, None] * (before[:, -1:] + weights[:, -1:])
     index = jnp.where((weights > 0) & (before <= mark), indices, 0).max(axis=1, keepdims=True)
     share = jnp.take_along_axis((mark - before) / weights, index, axis=1)
