@@ -149,6 +149,17 @@ def test_cheap_moves_reach_the_optimum_within_the_budget(problem, method):
         assert rs.minimize(problem, method=method, max_evals=budget, seed=0).nfev == budget
 
 
+def test_a_nearly_symmetric_tour_is_tried_both_ways_round():
+    lengths = TSP.random(40).distances
+    way = rs.minimize(TSP(lengths), max_evals=20_000, seed=0)
+    costs = 100 * lengths + 1
+    costs[way.x, np.roll(way.x, -1)] -= 1
+    chains = rs.minimize(
+        TSP(costs), chains=8, max_evals=300_000, target=100 * way.fun, seed=0
+    ).chains
+    assert np.all(chains.fun == 100 * way.fun)
+
+
 def test_costs_past_32_bits_are_told_apart():
     tsp = TSP(RNG.integers(9, size=(7, 7)) + 2**55)
     assert rs.minimize(tsp, max_evals=500, seed=0).fun == optimum(tsp) > 2**57

@@ -134,8 +134,8 @@ class TSP(Combinatorial):
             return measure(points[a], points[b], self.metric, np)
 
         near = _near(between, pool, neighbours, True, self.closed)
-        points = points if self.closed else np.pad(points, ((0, 1), (0, 0)))
-        return Distances(None, points, self.metric, near, True, self.closed)
+        padded = points if self.closed else np.pad(points, ((0, 1), (0, 0)))
+        return Distances(None, padded, self.metric, near, True, self.closed, _along_curve(points))
 
 
 def _checked(coordinates: Any, metric: str) -> Any:
@@ -155,6 +155,19 @@ def _radians(coordinates: Any) -> Any:
         return None
     degrees = np.trunc(coordinates)
     return 3.141592 * (degrees + 5 * (coordinates - degrees) / 3) / 180
+
+
+def _along_curve(points: np.ndarray) -> np.ndarray:
+    """The order in which Sierpinski's curve visits the cities, by two of their coordinates."""
+    x, y = ((points - points.min(axis=0)) / (np.ptp(points, axis=0).max() or 1))[:, [0, -1]].T
+    second = x > y
+    x, y, key = np.where(second, 1 - x, x), np.where(second, 1 - y, y), second.astype(np.int64)
+    for _ in range(24):  # Halve the triangle twice, and map the part onto the whole.
+        far = x + y > 1
+        x, y = 2 * np.where(far, 1 - y, x), 2 * np.where(far, x, y)
+        high = y > 1
+        x, y, key = np.where(high, y - 1, x), np.where(high, 1 - x, y), 4 * key + 2 * far + high
+    return np.argsort(key).astype(np.int32)
 
 
 def _matrix(distances: Any) -> Any:

@@ -20,7 +20,9 @@ def for_discrete(task: Task) -> Method:
 def _choice(task: Task) -> Method:
     costs, dim = task.structure, task.domain.dim
     if isinstance(costs, Distances):
-        return IteratedLocalSearch(temperature=min(0.5, 10 / math.sqrt(dim)))
+        # A small tour is soon settled, and may have settled the wrong way round.
+        search = IteratedLocalSearch(temperature=min(1, 10 / math.sqrt(dim)), restart=dim <= 200)
+        return search.evolve(_from_guess=costs.guess() is not None)
     if isinstance(costs, Clauses):
         return WalkSAT()
     if costs is None:

@@ -16,7 +16,7 @@ from rsjax.methods.discrete.walking import Feedback, State, aside, unit
 from rsjax.operators.kernels import get, once, repeat
 from rsjax.protocols import Rule, Scores
 
-_MOST_IN_KICK = 20
+_MOST_KICKS = 20
 
 
 class Descent(Scanning):
@@ -105,18 +105,21 @@ class IteratedLocalSearch(Descent):
             tenth variable, but from 3 to 20.
         temperature: A worse optimum is kept by Metropolis' rule. The temperature starts at this
             share of the usual rise and falls to 0, again and again, each time twice as slowly.
+        restart: Whether each of these coolings starts from a scrambled point.
 
     After Lourenco, Martin and Stutzle (2003); the defaults are ours.
     """
 
     kicks: int | None = None
     temperature: float = 0.0
+    restart: bool = False
 
     def check(self) -> None:
         super().check()
         if self.kicks is not None:
             self.check_count("kicks")
         self.check_number("temperature", 0)
+        self.check_type("restart", bool)
 
     def first_lore(self, land: Any, walker: Walker) -> Incumbent:
         return Incumbent(aside(walker)._replace(scores=land.worst), jnp.uint32(0), jnp.float32(0))
@@ -125,13 +128,22 @@ class IteratedLocalSearch(Descent):
         words, state = state.random()
         rise = Rule().rise(state.walker.scores, state.lore.walker.scores, np.float32)
         _, count, usual = state.lore
-        heat = 1 - jnp.log2(1 + count.astype(np.float32) / land.domain.dim) % 1
+        dim = land.domain.dim
+        heat = 1 - jnp.log2(1 + count.astype(np.float32) / dim) % 1
         accepted = rise <= -self.temperature * heat * usual * jnp.log(unit(words[0]))
         learnt = jnp.where(usual > 0, usual + (rise - usual) / 64, rise)
         usual = jnp.where((rise > 0) & (rise < math.inf), learnt, usual)
         state = _settle(self, land, state, accepted, count + 1, usual)
-        kicks = 1 if isinstance(land, Tours) else min(max(land.domain.dim // 10, 3), _MOST_IN_KICK)
-        return self.kick(land, state, self.kicks or kicks)
+        kicks = self.kicks or (
+            1 if isinstance(land, Tours) else min(max(dim // 10, 3), _MOST_KICKS)
+        )
+        if not self.restart:
+            return self.kick(land, state, kicks)
+        laps = count // np.uint32(dim) + 1
+        cooled = (count % np.uint32(dim) == dim - 1) & (laps & (laps + 1) == 0)
+        kept = state.lore.walker._replace(scores=state.lore.walker.scores.or_worst(~cooled))
+        state = state._replace(lore=state.lore._replace(walker=kept))
+        return self.kick(land, state, jnp.where(cooled, dim, kicks))
 
 
 class VariableNeighbourhoodSearch(Descent):

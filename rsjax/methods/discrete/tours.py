@@ -82,7 +82,7 @@ class Tours(Priced):
         self.size = self.near.size * len(rows)
         self.worst = Scores(worst_value(jax.eval_shape(self.distance, 0, 0).dtype))
         self.drifts, self.copy_work = False, 1 + self.n // 64
-        self.move_work, self.evaluation_work = 8 + self.n // 64, 4 * self.n
+        self.move_work, self.evaluation_work = 8 + self.n // 64, self.n
         self._number_features(self.n, self.n)
 
     def enter(self, point: Array, scores: Scores) -> Walker:
