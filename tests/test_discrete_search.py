@@ -361,5 +361,6 @@ def test_ants_learn_on_a_black_box():
         return jnp.abs(p["order"] - jnp.arange(8)).sum() + p["bits"].sum() + (p["count"] > 30)
 
     for variant in "max-min", "ant-system":
-        result = rs.minimize(cost, space, rs.AntColony(variant=variant), max_evals=6000, seed=0)
-        assert result.fun == 0
+        method = rs.AntColony(variant=variant)
+        chains = rs.minimize(cost, space, method, chains=9, max_evals=4000, seed=0).chains
+        assert np.median(chains.fun) == 0  # One blind draw in three billion does this.
