@@ -5,8 +5,8 @@
 
 FOLDER holds tsplib/, qaplib/ and satlib/, each with its instances and an optima.csv of name, size
 and value. Without it, only random instances run, and gaps are to the best value that anyone found.
-Every solver's answer is evaluated here. Each cell gives the gap and the wall time; rsjax stops early
-at a known optimum, and its first call, which compiles, is timed apart.
+Every solver's answer is evaluated here. Each cell gives the gap and the wall time; rsjax stops
+early at a known optimum, and its first call, which compiles, is timed apart.
 """
 
 import argparse

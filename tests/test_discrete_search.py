@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import context, domain_of, scores
+from helpers import assert_shares, context, domain_of, scores, stream
 
 import rsjax as rs
-from rsjax.methods.discrete import guided, tour_search, walksat
+from rsjax.methods.discrete import ants, guided, tour_search, walksat
 from rsjax.methods.discrete.tours import Tours
 from rsjax.operators import Dynasearch, Flips, MoveCosts, OrOpt, Swaps, TwoOpt
 from rsjax.problems import NK, QAP, QUBO, TSP, Knapsack, MaxSAT, Problem
@@ -149,6 +149,17 @@ def test_cheap_moves_reach_the_optimum_within_the_budget(problem, method):
         assert rs.minimize(problem, method=method, max_evals=budget, seed=0).nfev == budget
 
 
+def test_a_nearly_symmetric_tour_is_tried_both_ways_round():
+    lengths = TSP.random(40).distances
+    way = rs.minimize(TSP(lengths), max_evals=20_000, seed=0)
+    costs = 100 * lengths + 1
+    costs[way.x, np.roll(way.x, -1)] -= 1
+    chains = rs.minimize(
+        TSP(costs), chains=8, max_evals=300_000, target=100 * way.fun, seed=0
+    ).chains
+    assert np.all(chains.fun == 100 * way.fun)
+
+
 def test_costs_past_32_bits_are_told_apart():
     tsp = TSP(RNG.integers(9, size=(7, 7)) + 2**55)
     assert rs.minimize(tsp, max_evals=500, seed=0).fun == optimum(tsp) > 2**57
@@ -220,7 +231,7 @@ def test_structure_is_not_used_where_it_would_mislead():
     assert not offered(tsp, rs.maximize) and not offered(tsp, constraints=lambda x: x[0])
     assert not offered(qubo, space=rs.Integer(0, [0, 1, 1, 1, 1])) and not offered(Tolled.random(5))
     assert not offered(own, args=2) and not offered(own, batch_args=np.arange(2))
-    with pytest.raises(ValueError, match="Dynasearch .* symmetric"):
+    with pytest.raises(ValueError, match=r"Dynasearch .* symmetric"):
         rs.maximize(tsp, method=rs.LocalSearch(Dynasearch()))
     with pytest.raises(rs.UnsupportedSpace, match="cannot move binary"):
         rs.minimize(qubo, method=rs.TabuSearch(Swaps()))
@@ -241,7 +252,7 @@ def test_a_users_move_costs_are_charged_by_the_rule():
 
 
 def test_a_composite_counts_its_parts_moves():
-    method = rs.Restarts(rs.LocalSearch(improvement="best"))
+    method = rs.Memetic(rs.GA(8), rs.LocalSearch(improvement="best"), share=1)
     result = rs.minimize(QAP.random(33), method=method, max_evals=40_000, history=True, seed=0)
     assert result.nfev == 40_000 and np.diff(result.history.nfev).max() > 33 * 16 / 32
     assert result.fun < rs.minimize(QAP.random(33), method="PureRandomSearch", seed=0).fun
@@ -337,6 +348,12 @@ def test_non_oblivious_search_leaves_a_plain_optimum():
     assert (plain, shaped) == (15, 0)
 
 
+def test_ants_choose_in_proportion_to_weight():
+    weights = RNG.integers(3, size=70) * (np.arange(70) > 33)
+    chosen = ants._roulette(jnp.tile(weights * 1e-30, (20_000, 1)), stream().uniform(20_000))
+    assert_shares(chosen, weights / weights.sum())
+
+
 def test_ants_learn_on_a_black_box():
     space = {"order": rs.Permutation(8), "bits": rs.Binary(12), "count": rs.Integer(0, 500)}
 
@@ -344,5 +361,6 @@ def test_ants_learn_on_a_black_box():
         return jnp.abs(p["order"] - jnp.arange(8)).sum() + p["bits"].sum() + (p["count"] > 30)
 
     for variant in "max-min", "ant-system":
-        result = rs.minimize(cost, space, rs.AntColony(variant=variant), max_evals=6000, seed=0)
-        assert result.fun == 0
+        method = rs.AntColony(variant=variant)
+        chains = rs.minimize(cost, space, method, chains=9, max_evals=4000, seed=0).chains
+        assert np.median(chains.fun) == 0  # One blind draw in three billion does this.

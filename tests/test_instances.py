@@ -200,10 +200,12 @@ def test_a_fully_linked_landscape_has_kauffmans_number_of_optima():
 def test_many_cities_need_no_matrix():
     tsp = TSP.random(10_000)
     assert sum(leaf.nbytes for leaf in jax.tree.leaves(tsp.structure)) < 10**6
+    shortest = 0.7124 * 100 * 100_000  # Beardwood, Halton and Hammersley's law
+    assert tsp(tsp.structure.guess()) < 1.4 * shortest
     result = rs.minimize(tsp, max_evals=200_000, seed=0)
     edges = tsp.coordinates[result.x] - tsp.coordinates[np.roll(result.x, 1)]
     assert result.fun == np.floor(np.hypot(*edges.T) + 0.5).sum()
-    assert result.fun < 1.08 * 0.7124 * 100 * 100_000  # Beardwood, Halton and Hammersley's law
+    assert result.fun < 1.08 * shortest
 
 
 @pytest.mark.parametrize(

@@ -21,10 +21,14 @@ class Distances(Settings):
     near: Any  # (cities, neighbours), nearest first
     symmetric: bool
     closed: bool
+    rough_tour: Any = None  # for very many cities, where a random one takes long to untangle
 
     @property
     def cities(self) -> int:
         return len(self.near)
+
+    def guess(self) -> Any:
+        return self.rough_tour
 
     def between(self, a: Array, b: Array) -> Array:
         """The cost of going from a to b."""
