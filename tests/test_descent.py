@@ -54,6 +54,24 @@ def test_differences_stand_in_for_a_gradient_that_is_not_finite():
     np.testing.assert_allclose(result.x, 1, atol=1e-3)
 
 
+def test_the_gradient_leads_on_where_rounding_hides_the_gain():
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(6, 6)))[0].astype(np.float32)
+
+    def cigar(x):
+        z = turn @ x
+        return 500 + z[0] ** 2 + 1e6 * jnp.sum(z[1:] ** 2)
+
+    result = rs.minimize(cigar, [(-5, 5)] * 6, "QuasiNewton", chains=32, seed=0)
+    assert np.mean(result.chains.fun < 500.01) > 0.9
+
+
+def test_differences_move_closer_before_they_give_up():
+    (discus,) = rs.problems.bbob(10, functions=[11])
+    method = rs.QuasiNewton(gradient=False)
+    result = rs.minimize(discus, method=method, chains=16, dtype=jnp.float64, seed=0)
+    assert np.all(result.chains.fun - discus.optimum < 1e-3)
+
+
 def test_gradients_can_be_required():
     with pytest.raises(ValueError, match="needs gradients"):
         rs.minimize(rs.host(rosenbrock), [(-2, 2)] * 2, rs.QuasiNewton(gradient=True))

@@ -65,7 +65,8 @@ def test_a_basin_is_found_as_often_as_its_share_says():
 
 @pytest.mark.parametrize(("count", "searches"), [(1, 8), (2, 17), (3, 30)])
 def test_bayesian_stopping(count, searches):
-    result = rs.minimize(cells, (0, count), rs.Multistart(Roll()), chains=50, seed=0)
+    method = rs.Multistart(Roll())
+    result = rs.minimize(cells, (0, count), method, chains=50, dtype=jnp.float64, seed=0)
     assert np.all(result.chains.status == rs.Status.CONVERGED)
     made = result.chains.nfev / 3
     assert np.median(made) == made.max() == searches and set(made) <= {8, 17, 30}
@@ -79,6 +80,25 @@ def test_guesses_start_searches_but_do_not_count_toward_stopping():
     result = rs.minimize(logged, (0, 1), rs.Multistart(Roll()), x0=[0.25, 0.75], seed=0)
     assert log[:6] == [0.25, 0.75, 0.25, 0.5, 0.75, 0.5]
     assert result.minima.hits.tolist() == [10]
+
+
+@pytest.mark.parametrize("guess", [0.0, 1.0])
+def test_a_guess_without_a_slope_is_listed_only_if_it_is_a_minimum(guess):
+    def wells(x):
+        return jnp.sum((x**2 - 1) ** 2)
+
+    minima = rs.minimize(wells, PLANE, rs.Multistart(), x0=[guess, guess], seed=0).minima
+    np.testing.assert_allclose(np.abs(minima.x), np.ones((4, 2)), atol=1e-3)
+    assert minima.hits.sum() == 2 * 4**2 + 3 * 4 + 3 + 1
+
+
+def test_a_plateau_holds_no_minima():
+    def well(x):
+        return jnp.minimum(jnp.sum((x - 1) ** 2), 4)
+
+    result = rs.minimize(well, PLANE, rs.Multistart(), seed=0)
+    np.testing.assert_allclose(result.minima.x, [[1, 1]], atol=1e-3)
+    assert result.status == rs.Status.CONVERGED
 
 
 def test_a_full_list_keeps_the_best_and_never_stops_early():

@@ -113,7 +113,7 @@ def test_small_errors_survive_a_large_offset():
     study = rs.compare(offsets, DE, **SMALL)
     errors = study.select([0, 1]).errors
     assert np.all((np.median(errors, axis=2) > 0) & (np.median(errors, axis=2) < 1e-8))
-    with pytest.raises(ValueError, match="rounded to"):
+    with pytest.raises(ValueError, match="blurred by rounding"):
         study.summary(1e-8)
 
 
@@ -137,6 +137,35 @@ def test_a_lucky_draw_is_not_a_hit():
     noisy = rs.noisy(lambda x, key: 1 + jax.random.normal(key))
     study = rs.compare(Problem("noise", noisy, BOX, optimum=0), DE, **SMALL)
     assert np.isinf(study.hitting_times(0)).all() and abs(study.errors.mean() - 1) < 0.4
+
+
+@pytest.mark.parametrize("error", [None, sphere])
+def test_a_lucky_final_estimate_is_not_a_hit(error):
+    noisy = rs.noisy(lambda x, key: sphere(x) + jax.random.normal(key))
+    study = rs.compare(Problem("noise", noisy, BOX, optimum=0, error=error), DE, **SMALL)
+    with pytest.raises(ValueError, match="rounding or noise"):
+        study.summary(1e-8)
+    assert study.summary(3)["successes"].item() == 8
+
+
+def test_rounding_inside_the_objective_decides_nothing():
+    methods = {"a": rs.DE(20), "b": rs.DE(30)}
+    problem = rs.problems.schwefel(1)
+    study = rs.compare(problem, methods, chains=8, max_evals=3000, seed=0, dtype=jnp.float32)
+    with pytest.raises(ValueError, match="rounding or noise"):
+        study.summary(1e-8)
+    assert study.pairwise()["a12"].item() == 0.5
+
+
+def test_a_best_known_value_can_be_beaten():
+    study = rs.compare(Problem("beaten", sphere, BOX, optimum=0.01), DE, **SMALL)
+    assert study.summary(1e-8)["successes"].item() == 8
+
+
+def test_the_error_of_a_host_problem_runs_on_the_host():
+    raised = rs.host(lambda x: float(x @ x) + 1e12)
+    problem = Problem("host", raised, BOX, optimum=1e12, error=lambda x: float(x @ x))
+    assert 0 < rs.compare(problem, DE, chains=2, max_evals=400, seed=0).errors.max() < 1e-5
 
 
 def test_finished_problems_survive_a_failure():

@@ -83,6 +83,23 @@ def test_sweep_pictures_put_each_setting_in_its_place(study):
         study.plot_sweep("weight", "ert")
 
 
+def test_a_setting_that_never_succeeds_is_marked_and_has_no_interval(study):
+    table = study.select("b").summary(1e-8)
+    missed = np.isinf(table["ert"])
+    assert 0 < missed.sum() < len(table)
+    ax = study.plot_sweep("weight", "ert", 1e-8, "b")
+    marks = [x for line in ax.lines if line.get_marker() == "^" for x in line.get_xdata()]
+    assert sorted(marks) == sorted(table["weight"][missed])
+    assert ax.get_xlim()[0] < 0.2 and ax.get_xlim()[1] > 0.9
+
+
+def test_the_legend_of_panels_fits_the_figure(study):
+    figure = study.plot_run_lengths(1e-2)[0].figure
+    figure.canvas.draw()
+    box = figure.legends[0].get_window_extent()
+    assert box.x0 >= 0 and box.x1 <= figure.bbox.x1
+
+
 def test_named_settings_stand_apart():
     method = rs.DE(10, strategy=rs.sweep("rand/1/bin", "best/1/bin"))
     study = rs.compare(rs.problems.sphere(2), method, chains=9, max_evals=300, seed=0)

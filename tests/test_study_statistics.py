@@ -38,11 +38,23 @@ def test_intervals_cover_the_truth_of_pure_random_search(blind, target):
     chance, rng = 1 - (1 - target**2) ** 128, np.random.default_rng(0)
     covered = []
     for times in blind.hitting_times(target).reshape(600, 50):
-        low, high = runtimes.running_time_interval(times, np.full(50, 128), 0.95, rng)
+        low, high = runtimes.running_time_interval(times, np.full(50, 128), 128, 0.95, rng)
         rate = runtimes.wilson_interval(int(np.isfinite(times).sum()), 50, 0.95)
         covered.append([low <= target**-2 <= high, rate[0] <= chance <= rate[1]])
     # Three standard errors; an interval for a count cannot have exactly its nominal rate.
     np.testing.assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.03)
+
+
+@pytest.mark.parametrize("chance", [1, 0.99, 0.9, 0.3])
+def test_the_interval_allows_for_rare_and_dear_misses(chance):
+    rng, spent = np.random.default_rng(0), np.full(25, 20_000)
+    times = np.where(rng.random((200, 25)) < chance, rng.poisson(500, (200, 25)), np.inf)
+    low, high = np.transpose(
+        [runtimes.running_time_interval(row, spent, 20_000, 0.95, rng) for row in times]
+    )
+    truth = 500 + 20_000 * (1 - chance) / chance
+    assert np.mean((low <= truth) & (truth <= high)) > 0.88
+    assert np.median(high) < 6 * truth
 
 
 def test_a_summary_finds_the_laws_of_pure_random_search(blind):

@@ -15,18 +15,25 @@ class Differences(NamedTuple):
     """Probes go along each coordinate to the side with more room, then, if central, the other."""
 
     central: Array
+    scale: Array  # of the probes' usual reach
     taken: Array  # probes so far
     rises: Array
     runs: Array
+    highest: Array  # the largest single rise or fall
 
     @staticmethod
-    def blank(domain: Domain, central: Array) -> Differences:
+    def blank(domain: Domain, central: Array, scale: Array) -> Differences:
         zeros = jnp.zeros(domain.dim, domain.dtype)
-        return Differences(central, jnp.zeros((), np.int32), zeros, zeros)
+        return Differences(central, scale, jnp.zeros((), np.int32), zeros, zeros, zeros[0])
 
     @property
     def complete(self) -> Array:
         return self.taken >= self._wanted
+
+    @property
+    def lopsided(self) -> Array:
+        """Whether opposite probes differ enough for closer ones to be worth taking."""
+        return jnp.max(jnp.abs(self.rises)) > 1e-4 * self.highest
 
     @property
     def _wanted(self) -> Array:
@@ -41,7 +48,7 @@ class Differences(NamedTuple):
         eps = float(np.finfo(domain.dtype).eps)
         size = jnp.clip(jnp.abs(point), 0.03 * domain.width, domain.high - domain.low)
         share = jnp.where(self.central, eps ** (1 / 3), eps**0.5)
-        return jnp.maximum(share * size, 4 * eps * jnp.abs(point))
+        return jnp.maximum(self.scale * share * size, 4 * eps * jnp.abs(point))
 
     def probes(self, point: Array, domain: Domain, count: int) -> tuple[Array, Array]:
         """The next `count` probes, and which of them are needed."""
@@ -59,6 +66,7 @@ class Differences(NamedTuple):
             taken=self.taken + len(probes),
             rises=self.rises + signed.sum(axis=0),
             runs=self.runs + jnp.abs(offsets).sum(axis=0),
+            highest=jnp.maximum(self.highest, jnp.max(jnp.abs(signed))),
         )
 
     @staticmethod

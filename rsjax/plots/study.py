@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -37,10 +37,12 @@ def plot_curves(
 ) -> Axes:
     """Labelled steps or points, with bands. `points` styles them; `settings` go to `Axes.set`.
 
-    Without a `yscale` it follows the values. Infinite values lie beyond the top. With
-    `categories`, x holds their indices, and the points stand apart with bars.
+    Without a `yscale` it follows the values. Infinite values lie beyond the top, where points
+    leave a triangle. With `categories`, x holds their indices, and the points stand apart.
     """
-    ax = axes_of(ax)
+    beside = len(curves) > 4
+    columns = math.ceil(len(curves) / 20)
+    ax = axes_of(ax, figsize=(6.4 + beside * columns * _inches(curves), 4.8))
     styles = itertools.cycle(itertools.product(("-", "--", ":", "-."), COLOURS))
     marks = itertools.cycle("osD^vPX")
     shown = np.concatenate([np.ravel(y) for c in curves.values() for y in c[1:] if y is not None])
@@ -52,13 +54,18 @@ def plot_curves(
         if categories is not None:
             x, dash = x + 0.5 * ((len(lines) + 0.5) / len(curves) - 0.5), ""
         lines += ax.plot(x, curve.y, color=colour, ls=dash, lw=1.4, **look | dict(points))
+        if not steps and (beyond := np.isposinf(curve.y)).any():
+            ax.plot(x[beyond], np.ones(beyond.sum()), "^", color=colour, mfc="none", clip_on=False,
+                    transform=ax.get_xaxis_transform())  # fmt: skip
         if curve.low is None or not shown.size:
             continue
-        band = x, curve.low, np.minimum(curve.high, shown.max())
+        # A bound on an infinite value would draw a wedge that narrows where least is known.
+        low = curve.low if steps else np.where(np.isfinite(curve.y), curve.low, np.nan)
+        band = x, low, np.minimum(curve.high, shown.max())
         if categories is None:
             ax.fill_between(*band, step="post" if steps else None, color=colour, alpha=0.18, lw=0)
-        else:
-            ax.vlines(*band, color=colour, lw=1.4)
+        if not steps:
+            ax.vlines(*band, color=colour, lw=0.8 if categories is None else 1.4)
     if categories is not None:
         ax.set_xticks(range(len(categories)), list(map(tick_text, categories)))
         ax.set_xlim(-0.5, len(categories) - 0.5)
@@ -67,9 +74,9 @@ def plot_curves(
     ax.set(**settings)
     tidy(ax)
     if any(curves):
-        beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(lines) > 4 else {}
+        place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {}
         ax.legend(lines, list(map(literal, curves)), frameon=False, fontsize="small",
-                  ncols=math.ceil(len(lines) / 20), **beside)  # fmt: skip
+                  ncols=columns, **place)  # fmt: skip
     return ax
 
 
@@ -120,7 +127,7 @@ def panels(titles: Sequence[str], draw: Callable[[int, Axes], Any], ax: Axes | N
         raise ValueError(f"There is room for {room} of {len(titles)} problems: pass problem=.")
     columns = math.ceil(len(titles) / max(int(math.sqrt(len(titles))), 1))
     rows = math.ceil(len(titles) / columns)
-    figure = plt.figure(figsize=(3 * columns, 2.3 * rows + 0.7), layout="constrained")
+    figure = plt.figure(figsize=(3 * columns, 2.3 * rows + 0.4), layout="constrained")
     grid = [figure.add_subplot(rows, columns, 1 + index) for index in range(len(titles))]
     for index, panel in enumerate(grid):
         draw(index, panel)
@@ -133,8 +140,12 @@ def panels(titles: Sequence[str], draw: Callable[[int, Axes], Any], ax: Axes | N
             panel.set_xlabel("")
     if legend is not None:
         texts = [text.get_text() for text in legend.get_texts()]
+        width, height = figure.get_size_inches()
+        width = max(width, _inches(texts))
+        across = min(len(texts), int(width / _inches(texts)))
+        figure.set_size_inches(width, height + 0.2 * math.ceil(len(texts) / across))
         figure.legend(legend.get_lines(), texts, loc="outside upper center", frameon=False,
-                      ncols=min(len(texts), columns + 1))  # fmt: skip
+                      fontsize="small", ncols=across)  # fmt: skip
     return np.array(grid)
 
 
@@ -151,6 +162,11 @@ def tidy(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92", lw=0.6)
     ax.set_axisbelow(True)
+
+
+def _inches(labels: Iterable[str]) -> float:
+    """About the width of a legend's column."""
+    return 0.7 + 0.075 * max(map(len, labels))
 
 
 def _is_wide(values: np.ndarray) -> bool:

@@ -174,4 +174,18 @@ def _measured(
     rounds = value_type.kind == "f" and offset != 0
     resolution = float(np.spacing(value_type.type(abs(offset)))) if rounds else 0.0
     known = subject.optimum is not None
+    if value_type.kind == "f":
+        resolution = max(resolution, _undershoot(subject, row, value_type))
     return ProblemFacts(subject.name, subject.dim, optimum, known, resolution), row
+
+
+def _undershoot(subject: Subject, row: list[Runs], value_type: np.dtype) -> float:
+    """How far noise, or rounding inside the objective, took a run below the optimum."""
+    errors = np.concatenate([runs.errors for runs in row])
+    depth = -float(errors.min(initial=0))
+    if depth <= 0 or isinstance(subject.fun, Noisy):
+        return abs(depth)
+    firsts = np.concatenate([runs.errors[runs.evals == 1] for runs in row])
+    size = abs(subject.offset) + (np.median(np.abs(firsts)) if len(firsts) else 0)
+    # Anything deeper has really beaten a best known value.
+    return depth if depth <= 16 * np.finfo(value_type).eps * size else 0.0

@@ -168,11 +168,15 @@ def _subject(name: str, problem: Any) -> Subject:
             raise ValueError(f"The optimum of {name} must be a finite number; got {optimum!r}.")
         optimum = float(optimum)
     fun, constraints, offset = problem, None, optimum or 0.0
-    error = getattr(problem, "error", None)
+    error, inner = getattr(problem, "error", None), getattr(problem, "fun", None)
+    if isinstance(inner, Noisy) and not isinstance(error, Noisy):
+        error = None  # Searching it would take the noise away.
+    elif isinstance(inner, Host) and error is not None and not isinstance(error, Host):
+        error = dataclasses.replace(inner, fun=error)
     # `minimize` reads a problem's own constraints and structure, but must see rs.host itself.
     if optimum is not None and error is not None and getattr(problem, "structure", None) is None:
         fun, constraints, offset = error, getattr(problem, "constraints", None), 0.0
-    elif isinstance(getattr(problem, "fun", None), Host | Noisy):
-        fun, constraints = problem.fun, problem.constraints
+    elif isinstance(inner, Host | Noisy):
+        fun, constraints = inner, problem.constraints
     dim = sum(variable.size for variable in Layout(problem.space).spaces)
     return Subject(name, fun, problem.space, constraints, optimum, offset, dim)

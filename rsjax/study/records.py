@@ -123,9 +123,10 @@ class Records:
         for problem in self.problems:
             if 0 < target < problem.resolution:
                 raise ValueError(
-                    f"The values of {problem.name} near {problem.optimum:g} are rounded to"
-                    f" {problem.resolution:.1e}, so an error of {target:g} cannot be told. Ask for"
-                    " a larger target, or give the problem an error function without the offset."
+                    f"The values of {problem.name} near {problem.optimum:g} are blurred by"
+                    f" rounding or noise of {problem.resolution:.1e}, so an error of {target:g}"
+                    " cannot be told. Ask for a larger target. Against rounding, use float64 or"
+                    " give the problem an error function without the offset."
                 )
         return target
 

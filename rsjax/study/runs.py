@@ -12,7 +12,7 @@ class ProblemFacts(NamedTuple):
     dim: int
     optimum: float  # what errors are measured from
     known: bool  # False if that is only the best value that the study found
-    resolution: float  # errors below this are rounding
+    resolution: float  # errors below this are rounding or noise
 
 
 class MethodFacts(NamedTuple):

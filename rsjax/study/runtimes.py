@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 _RESAMPLES = 1999
-_LEAST_TO_RESAMPLE = 10
 
 
 class Restart(NamedTuple):
@@ -32,32 +31,25 @@ def expected_running_time(times: np.ndarray, spent: np.ndarray) -> float:
 
 
 def running_time_interval(
-    times: np.ndarray, spent: np.ndarray, confidence: float, rng: np.random.Generator
+    times: np.ndarray, spent: np.ndarray, longest: int, confidence: float, rng: np.random.Generator
 ) -> tuple[float, float]:
-    """A studentized bootstrap interval for the logarithm of the expected running time.
+    """A Bayesian bootstrap interval (Rubin 1981) for the expected running time.
 
-    A few successes cannot be resampled, so they get the exact interval for a Poisson count.
+    Misses can be too rare to show in the sample and still make most of the cost. So, as in
+    Jeffreys' interval, half a run is added at each extreme: a hit at once, and a miss that spends
+    `longest`. Without any success, it is the exact interval for a Poisson count.
     """
-    from scipy import stats
-
     costs, hits, tail = np.minimum(times, spent), np.isfinite(times), (1 - confidence) / 2
-    successes = int(hits.sum())
-    if successes < _LEAST_TO_RESAMPLE:
-        high = costs.sum() / stats.gamma.ppf(tail, successes) if successes else np.inf
-        return float(costs.sum() / stats.gamma.isf(tail, successes + 1)), float(high)
-    estimate, error = _log_ratio(costs, hits)
-    if np.ptp(costs) == 0 and hits.all():
-        return float(costs[0]), float(costs[0])
-    pivots = []
-    for batch in np.array_split(range(_RESAMPLES), min(1 + len(costs) // 500, _RESAMPLES)):
-        drawn = rng.integers(len(costs), size=(len(batch), len(costs)))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            estimates, errors = _log_ratio(costs[drawn], hits[drawn])
-            # A resample without spread, or without a success, has no error of its own.
-            pivots.append((estimates - estimate) / np.where(errors > 1e-12, errors, error))
-    ends = np.quantile(np.concatenate(pivots), [1 - tail, tail], method="nearest")
-    low, high = np.exp(estimate - error * ends)
-    return float(low), float(high)
+    if not hits.any():
+        return float(costs.sum() / -np.log(tail)), np.inf
+    kinds, counts = np.unique(np.column_stack([costs, hits]), axis=0, return_counts=True)
+    batches = np.array_split(range(_RESAMPLES), min(1 + len(kinds) // 500, _RESAMPLES))
+    totals = np.vstack([rng.gamma(counts, size=(len(b), len(kinds))) @ kinds for b in batches])
+    hit, miss = rng.gamma(0.5, size=(2, _RESAMPLES))
+    cost, successes = totals[:, 0] + hit, totals[:, 1] + hit
+    # If no miss was seen there may well be none, so the lower end assumes none.
+    low = np.quantile((cost + miss * longest * ~hits.all()) / successes, tail)
+    return float(low), float(np.quantile((cost + miss * longest) / successes, 1 - tail))
 
 
 def best_restart(times: np.ndarray, spent: np.ndarray, least_successes: int) -> Restart:
@@ -98,10 +90,3 @@ def portfolio_running_time(
         cost += share * needed[:-1] @ np.diff(clock)
     success = 1 - unsolved[:, -1].prod()
     return float(cost / success) if success else np.inf
-
-
-def _log_ratio(costs: np.ndarray, hits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """log(total cost / successes) along the last axis, and its standard error."""
-    cost, successes = costs.sum(axis=-1, keepdims=True), hits.sum(axis=-1, keepdims=True)
-    influence = costs / cost - hits / successes
-    return np.log(cost / successes)[..., 0], np.sqrt(np.sum(influence**2, axis=-1))

@@ -86,7 +86,8 @@ class Study(Tables):
             for label, row in zip(study.labels, times[index], strict=True):
                 grid = np.unique([1, *row[np.isfinite(row)], self.max_evals])
                 curves[label] = Curve(grid, np.searchsorted(row, grid, side="right") / len(row))
-            axis = self._budget_axis(min(times[index].min(), self.max_evals) / 2)
+            # Under two decades, Matplotlib labels the minor ticks, and the labels collide.
+            axis = self._budget_axis(min(times[index].min() / 2, self.max_evals / 100))
             plots.plot_curves(curves, ax, steps=True, ylabel=f"Share of runs at {target:g}",
                               yscale="linear", ylim=(0, 1.02), **axis)  # fmt: skip
 

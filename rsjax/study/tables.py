@@ -34,7 +34,8 @@ class Tables(Records):
             successes = int(np.isfinite(times[cell]).sum())
             rate = runtimes.wilson_interval(successes, self.chains, confidence)
             rng = np.random.default_rng(self.seed)
-            ert = runtimes.running_time_interval(times[cell], spent[cell], confidence, rng)
+            longest = spent[cell].max() if self.stop_at is None else self.max_evals
+            ert = runtimes.running_time_interval(times[cell], spent[cell], longest, confidence, rng)
             spread = quantiles(errors[cell], list(_QUANTILES.values()))
             rows.append({
                 "runs": self.chains,
@@ -166,8 +167,10 @@ class Tables(Records):
         return ranks.Friedman(means.sort_values(kind="stable"), statistic, pvalue, gap)
 
     def _judged_errors(self) -> np.ndarray:
-        """Final errors, where overshooting `stop_at` is no merit."""
-        return self.errors if self.stop_at is None else np.maximum(self.errors, self.stop_at)
+        """Final errors, where neither lucky rounding nor overshooting `stop_at` is a merit."""
+        errors, blur = self.errors, np.array([problem.resolution for problem in self.problems])
+        errors = np.where(np.abs(errors) <= blur[:, None, None], 0, errors)
+        return errors if self.stop_at is None else np.maximum(errors, self.stop_at)
 
     def _standings(self, target: float | None) -> np.ndarray:
         if len(self.methods) < 2:

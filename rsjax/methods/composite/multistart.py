@@ -19,10 +19,12 @@ from rsjax.methods.composite.local_part import (
 from rsjax.methods.composite.parts import Attempt, Composite
 from rsjax.operators.branching import choose, when
 from rsjax.operators.minima import Entry, no_minima, record
-from rsjax.protocols import EVERY_KIND, Context, Method, Minima, Proposal, Scores, Task
+from rsjax.protocols import CONTINUOUS, EVERY_KIND, Context, Method, Minima, Proposal, Scores, Task
 from rsjax.randomness import Stream
 from rsjax.settings import strong
 from rsjax.spaces.domain import Domain
+
+_NUDGE = 1e-3  # of the way to a uniform point
 
 
 class Ending(NamedTuple):
@@ -42,6 +44,7 @@ class Scouting(NamedTuple):
     trials: Array  # pending, unless searching
     start: Array  # of the latest search
     guessed: Array  # whether that was a guess
+    nudged: Array  # whether the search is a second try, from beside the first
     waiting: Array  # a mask of the guesses that have not started a search
     opening: Array  # whether the guesses are pending, in place of the trials
     minima: Minima
@@ -122,6 +125,7 @@ class TwoPhase(Composite):
             trials=points[: self.trial_count],
             start=points[0],
             guessed=jnp.array(False),
+            nudged=jnp.array(False),
             waiting=waiting,
             opening=waiting.any(),
             minima=no_minima(self.max_minima, points[0], self.resolution, ctx),
@@ -143,11 +147,14 @@ class TwoPhase(Composite):
         if (finished := self.finished(state)) is not None:
             ctx = ctx._replace(running=ctx.running & ~finished)
         search, ended = carry_on(prepared(self.local), search, now.searching, scores, rng, ctx)
-        idle = ~now.searching & ctx.running
+        # A start that nothing beat may be a peak or a plateau, so it gets a second try close by.
+        stuck = ended & self._unmoved(search, now.start, ctx.domain)
+        again = stuck & ~now.nudged
+        idle, ended = ~now.searching & ctx.running, ended & ~again
         tried, scores = idle & ~now.opening, scores.take(slice(self.trial_count))
 
         def scout(now: Scouting) -> Scouting:
-            now = when(ended, lambda now: self._conclude(now, search, ctx), now)
+            now = when(ended, lambda now: self._conclude(now, search, stuck, ctx), now)
             memory = when(tried, lambda _: self.observe(now, scores, rng, ctx), now.memory)
             after, go, start = self.pick(memory, ctx)
             guessed, waiting = now.waiting.any(), now.waiting
@@ -157,28 +164,44 @@ class TwoPhase(Composite):
                     guessed, (memory, True, guesses[index]), (after, go, start)
                 )
                 waiting = waiting.at[index].set(False)
-            trials = self.trials(after, rng, ctx.domain)
-            return Scouting(
-                go, trials, start, guessed, waiting, jnp.array(False), now.minima, after
-            )
+            trials, no = self.trials(after, rng, ctx.domain), jnp.array(False)
+            return Scouting(go, trials, start, guessed, no, waiting, no, now.minima, after)
 
-        new = when(ended | idle, scout, now)
+        def nudge(now: Scouting) -> Scouting:
+            way = (ctx.domain.sample(rng, 1)[0] - now.start) * _reals(ctx.domain)
+            start = now.start + jnp.minimum(self.resolution, _NUDGE) * way
+            return now._replace(start=start, nudged=jnp.array(True))
+
+        new = when(again, nudge, when(ended | idle, scout, now))
         search = when(
-            (ended | idle) & new.searching,
+            (ended | idle | again) & new.searching,
             lambda _: launch(prepared(self.local), new.start, self.local_evals, rng, ctx),
             search,
         )
         return Phases(search, new, guesses)
 
-    def _conclude(self, now: Scouting, search: Attempt, ctx: Context) -> Scouting:
+    def _unmoved(self, search: Attempt, start: Array, domain: Domain) -> Array:
+        """Whether a search among reals looked around, and settled where it began."""
+        rounding = 4 * np.finfo(domain.dtype).eps * jnp.maximum(jnp.abs(start), domain.width)
+        stayed = jnp.all(jnp.abs(search.point - start) <= rounding)
+        return stayed & search.settled & (search.step > 1) & _reals(domain).any()
+
+    def _conclude(self, now: Scouting, search: Attempt, flat: Array, ctx: Context) -> Scouting:
         # A search that the cap cut short of its own stopping rule has not shown a minimum.
         found = search.best.valid & (search.settled | (not stops_itself(prepared(self.local))))
+        found &= ~flat
         if search.best.violation is not None:
             found &= search.best.violation == 0
         point = ctx.domain.snap(ctx.domain.project(search.point))
         minima, entry = record(now.minima, point, search.best, found)
         ending = Ending(now.start, point, found, entry, now.guessed)
         return now._replace(minima=minima, memory=self.learn(now.memory, ending, ctx))
+
+
+def _reals(domain: Domain) -> Array:
+    """A mask of the coordinates that can move by any amount."""
+    flags = [block.kind in CONTINUOUS for block in domain.blocks]
+    return (domain.width > 0) & np.repeat(flags, [block.size for block in domain.blocks])
 
 
 class Tally(NamedTuple):

@@ -14,8 +14,9 @@ from rsjax.protocols import BOXES, GRADIENT_COST, Context, Method, Proposal, Rul
 from rsjax.randomness import Stream
 from rsjax.spaces.domain import Domain
 
-_MOST_PROBES, _MOST_TRIES = 32, 16
+_MOST_PROBES, _MOST_TRIES, _MOST_BLIND = 32, 16, 8
 _GROWTH = 5.0  # of one step over the last
+_CLOSER, _CLOSEST = 2.0**-4, 2.0**-8  # shares of the reach of central differences
 _HOPELESS = 1e-4  # a step's gain, over the gap to the chain's best
 
 
@@ -41,6 +42,7 @@ class Descent(NamedTuple):
     probing: Array
     gain: Array  # of a recent step
     stopped: Array
+    blind: Array  # steps since the last gain, taken on the gradient's word
 
 
 class QuasiNewton(Method):
@@ -50,7 +52,8 @@ class QuasiNewton(Method):
     from `optax.scale_by_lbfgs` with Powell's damping; the line search fits parabolas. It uses
     JAX's gradient where that exists and is finite, charged as 2 evaluations beside the value.
     Elsewhere it takes forward differences, and central ones near the end. It converges when no
-    step downhill is left at the precision of the float type.
+    step downhill is left at the precision of the float type. In float32 that can be well short of
+    the bottom of a very narrow valley.
 
     From an infeasible start it first descends the violation. It stops where it meets a
     constraint, and does not slide along one.
@@ -102,8 +105,8 @@ class QuasiNewton(Method):
         line = Line(point, ctx.worst, zeros, zeros, zero, zero, tries, no)
         memory = self._lbfgs.init(zeros)
         memory = memory._replace(weights_memory=memory.weights_memory.astype(points.dtype))
-        differences = Differences.blank(ctx.domain, no)
-        state = Descent(point, ctx.worst, line, memory, differences, no, zero + np.inf, no)
+        differences = Differences.blank(ctx.domain, no, zero + 1)
+        state = Descent(point, ctx.worst, line, memory, differences, no, zero + np.inf, no, tries)
         return first_proposal(points, ctx)._replace(gradient=ctx.n_guesses <= 1), state
 
     def update(self, state: Descent, points: Array, scores: Scores, ctx: Context) -> Descent:
@@ -111,8 +114,12 @@ class QuasiNewton(Method):
         trial, score = leader(points, scores, ctx.rule)
         improved = ~probing & ctx.rule.better(score, state.score)
         point, best = choose(improved, (trial, score), (state.point, state.score))
-        moved = ctx.rule.better(best, line.score)
-        searched, going_on = self._search(line, trial, score, improved, moved, ctx)
+        rise, hidden = self._rise_to(trial, score, state, ctx)
+        blind = hidden & ~improved & (rise < 0)
+        point = jnp.where(blind, trial, point)
+        state = state._replace(blind=jnp.where(improved, 0, state.blind + blind))
+        moved = ctx.rule.better(best, line.score) | blind
+        searched, going_on = self._search(line, trial, rise, hidden, improved | blind, moved, ctx)
         over = ~probing & ~going_on & best.valid
 
         exact, slopes = jnp.array(False), line.slopes
@@ -120,16 +127,19 @@ class QuasiNewton(Method):
             assert ctx.gradient is not None
             slopes = jnp.where(moved, ctx.gradient * domain.width, slopes)
             exact = jnp.isfinite(slopes).all() & ~_infeasible(best, ctx.rule)
-        # After a failure, try central differences, then steepest descent, and then give up.
-        failed, central = over & ~moved, state.differences.central
-        sharp = exact | central
+        # After a failure, try central differences, steepest descent, closer probes; then give up.
+        failed, central, scale = over & ~moved, state.differences.central, state.differences.scale
+        closer = failed & central & ~exact & line.steepest & (scale > _CLOSEST)
+        closer &= state.differences.lopsided
+        sharp = exact | central & ~closer
         short = jnp.abs(point - line.origin) <= 100 * state.differences.reach(point, domain)
         central |= over & ~exact & line.score.valid & short.all()
         must_probe = over & ~exact & (moved | ~sharp)
+        blank = Differences.blank(domain, central, jnp.where(closer, _CLOSER * scale, scale))
         differences = choose(
             probing,
             state.differences.record(point, points, _rise(scores, best, ctx)),
-            Differences.blank(domain, central),
+            choose(must_probe, blank, state.differences),
         )
         measured = probing & differences.complete
         slopes = jnp.where(
@@ -146,18 +156,34 @@ class QuasiNewton(Method):
         turning = measured | (over & ~must_probe)
         return when(turning, lambda state: self._turn(state, slopes, failed, ctx), state)
 
+    def _rise_to(
+        self, trial: Array, score: Scores, state: Descent, ctx: Context
+    ) -> tuple[Array, Array]:
+        """The rise along the line, and whether rounding hid it so that the slopes had to tell."""
+        line, domain = state.line, ctx.domain
+        rise = _rise(score, line.score, ctx)
+        if not self.gradient:
+            return rise, jnp.array(False)
+        mean_slopes = 0.5 * (line.slopes + ctx.gradient * domain.width)
+        told = jnp.sum(mean_slopes * ((trial - line.origin) / domain.unit))
+        rounding = 4 * np.finfo(domain.dtype).eps * jnp.abs(line.score.value)
+        hidden = (jnp.maximum(jnp.abs(rise), jnp.abs(told)) < rounding) & ~state.probing
+        hidden &= ~_infeasible(score, ctx.rule) & (state.blind < _MOST_BLIND)
+        return jnp.where(hidden, told, rise), hidden
+
     def _search(
-        self, line: Line, trial: Array, score: Scores, improved: Array, moved: Array, ctx: Context
-    ) -> tuple[Line, Array]:
+        self, line: Line, trial: Array, rise: Array, hidden: Array, improved: Array, moved: Array,
+        ctx: Context,
+    ) -> tuple[Line, Array]:  # fmt: skip
         """The line with its next length, and whether to try that."""
         eps = np.finfo(ctx.domain.dtype).eps
         offset = trial - line.origin
         expected = -jnp.sum(line.slopes * (offset / ctx.domain.unit))
-        bend = _rise(score, line.score, ctx) + expected
+        bend = rise + expected
         vertex = jnp.where(bend > 0, 0.5 * expected / bend, jnp.where(improved, _GROWTH, 0.5))
         vertex = jnp.clip(jnp.nan_to_num(vertex), 0.1, jnp.where(improved, _GROWTH, 0.5))
         least = eps * jnp.maximum(jnp.abs(line.origin), eps * ctx.domain.width)
-        level = jnp.where(_infeasible(line.score, ctx.rule), 0, jnp.abs(line.score.value))
+        level = jnp.where(_infeasible(line.score, ctx.rule) | hidden, 0, jnp.abs(line.score.value))
         visible = jnp.any(jnp.abs(offset) > least) & (jnp.abs(expected) > 0.5 * eps * level)
         # With differences a gradient is dear, so it pays to get nearer the bottom of the line.
         refine = improved & ((vertex < 0.8) | (vertex > 1.3)) & (not self.gradient)
