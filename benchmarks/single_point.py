@@ -14,7 +14,7 @@ import numpy as np
 import optax
 from evosax import algorithms
 from timing import BOUND, FUNCTIONS, print_header, print_machine
-from versus_evosax import compare
+from versus_evosax import COLUMNS, compare
 
 import rsjax as rs
 from rsjax.engine.compiling import CPU_OPTIONS
@@ -61,9 +61,7 @@ def main():
 
     print_machine("evosax")
     print(f"{vars(given)}\nPairs are rsjax / evosax; times are in seconds.\n")
-    print_header(
-        "Method", "M evals/s", "Warm wall", "Warm CPU", "Speed-up", "First call", "Median value"
-    )
+    print_header(*COLUMNS)
     for chains, steps in (given.chains, given.steps), (1, given.one_chain_steps):
         peers = [evosax_run(fun, given.dim, chains, steps, options) for options in choices]
         for name in METHODS:

@@ -13,8 +13,14 @@ BOUND = 5.0
 FUNCTIONS = {
     "rosenbrock": lambda x: jnp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2),
     "rastrigin": lambda x: jnp.sum(x**2 + 10 - 10 * jnp.cos(2 * jnp.pi * x)),
+    "ackley": lambda x: ackley(x - 1),
     "sphere": lambda x: jnp.sum((x - 1) ** 2),
 }
+
+
+def ackley(z):
+    ripples = jnp.exp(jnp.mean(jnp.cos(2 * jnp.pi * z)))
+    return 20 + jnp.e - 20 * jnp.exp(-0.2 * jnp.sqrt(jnp.mean(z**2))) - ripples
 
 
 class Time(NamedTuple):

@@ -1,14 +1,17 @@
 """Time rs.minimize beside evosax, with the quality of each side's answers.
 
     python benchmarks/versus_evosax.py [--chains N] [--dim N] [--pop-size N] [--function NAME]
+    python benchmarks/versus_evosax.py --shapes
 
 evosax gets its best set-up: one jit(vmap(scan)) that returns only the best values, Philox keys,
 the faster of XLA's default options and rsjax's, and settings tuned on the reference workload.
 rsjax runs at its defaults, except in the row where both sides share their settings.
+The last row is the time that our PSO needs to reach the median value that evosax's ends with.
 """
 
 import argparse
 import functools
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -18,6 +21,27 @@ from timing import BOUND, FUNCTIONS, best_times, first_call, print_header, print
 
 import rsjax as rs
 from rsjax.engine.compiling import CPU_OPTIONS
+
+
+class Shape(NamedTuple):
+    function: str = "rosenbrock"
+    chains: int = 1024
+    pop_size: int = 32
+    dim: int = 10
+    generations: int = 100
+
+
+OTHER_SHAPES = [
+    Shape("sphere", 1, 64, 8, 2000),
+    Shape("ackley", 20_000, 10, 2, 30),
+    Shape("rastrigin", 2000, 20, 5, 60),
+    Shape("rosenbrock", 200, 48, 27, 100),
+    Shape("ackley", 64, 100, 50, 100),
+    Shape("rastrigin", 8, 500, 20, 100),
+    Shape("sphere", 16, 24, 200, 150),
+]
+COLUMNS = "Method", "M evals/s", "Warm wall", "Warm CPU", "Speed-up", "First call", "Median value"
+TO_VALUE = "PSO, time to evosax's median"
 
 
 def pairings(size, dim, generations, dtype=np.float32):
@@ -78,11 +102,12 @@ def evosax_run(algorithm, changes, fun, chains, generations, options):
     return functools.partial(jax.jit(run, compiler_options=options), keys)
 
 
-def compare(name, ours, peers, evaluations):
+def compare(name, ours, peers, evaluations, cold_repeats=3):
+    """Print a row, and give the warm speed-up."""
     medians = [np.median(run()) for run in (ours, *peers)]
     mine, *theirs = best_times([ours, *peers])
     peer = min(theirs)
-    cold = np.min([[first_call(run) for run in (ours, *peers)] for _ in range(3)], axis=0)
+    cold = np.min([[first_call(run) for run in (ours, *peers)] for _ in range(cold_repeats)], 0)
     print_row(
         name,
         f"{evaluations / mine.wall / 1e6:.1f}",
@@ -92,42 +117,67 @@ def compare(name, ours, peers, evaluations):
         f"{cold[0]:.2f} / {min(cold[1:]):.2f} ({min(cold[1:]) / cold[0]:.1f}x)",
         f"{medians[0]:.3g} / {min(medians[1:]):.3g}",
     )
+    return peer.wall / mine.wall
+
+
+def compare_all(shape, only, cold_repeats):
+    """Print a table, and give each row's speed-up."""
+    fun, budget = FUNCTIONS[shape.function], shape.pop_size * shape.generations
+    space, gains = rs.Real(-BOUND, BOUND, shape=shape.dim), {}
+    solve = functools.partial(rs.minimize, fun, space, chains=shape.chains, seed=0)
+
+    def row(name, method, peers, budget):
+        gains[name] = compare(
+            name,
+            lambda: solve(method, max_evals=budget).chains.fun,
+            peers,
+            shape.chains * budget,
+            cold_repeats,
+        )
+
+    print(f"{shape}\n")
+    print_header(*COLUMNS)
+    rows = pairings(shape.pop_size, shape.dim, shape.generations)
+    for name, (method, algorithm, changes) in rows.items():
+        if only not in name:
+            continue
+        peers = [
+            evosax_run(algorithm, changes, fun, shape.chains, shape.generations, options)
+            for options in ([None, CPU_OPTIONS] if jax.default_backend() == "cpu" else [None])
+        ]
+        row(name, method, peers, budget)
+        if name == "PSO":
+            goal = float(min(np.median(peer()) for peer in peers))
+            hits = solve(method, max_evals=10 * budget, target=goal).chains.evals_to_target
+            needed = min(np.quantile(hits, 0.5, method="higher"), 10 * budget)
+            row(TO_VALUE, method, peers, max(int(needed), shape.pop_size))
+    print()
+    return gains
 
 
 def main():
-    on_cpu = jax.default_backend() == "cpu"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chains", type=int, default=1024 if on_cpu else 131_072)
-    parser.add_argument("--dim", type=int, default=10)
-    parser.add_argument("--pop-size", type=int, default=32)
-    parser.add_argument("--generations", type=int, default=100)
-    parser.add_argument("--function", choices=FUNCTIONS, default="rosenbrock")
+    filling = 1 if jax.default_backend() == "cpu" else 128  # more chains, to fill an accelerator
+    for name, default in Shape(chains=1024 * filling)._asdict().items():
+        parser.add_argument("--" + name.replace("_", "-"), type=type(default), default=default)
+    parser.add_argument("--shapes", action="store_true", help="run seven other workloads")
     parser.add_argument("--only", default="", help="run the rows whose names contain this")
-    given = parser.parse_args()
-    fun, budget = FUNCTIONS[given.function], given.pop_size * given.generations
-    space = rs.Real(-BOUND, BOUND, shape=given.dim)
-
-    def ours(method):
-        return rs.minimize(
-            fun, space, method, chains=given.chains, max_evals=budget, seed=0
-        ).chains.fun
+    given = vars(parser.parse_args())
+    only = given.pop("only")
 
     print_machine("evosax")
-    print(f"{vars(given)}\nPairs are rsjax / evosax; times are in seconds.\n")
-    print_header(
-        "Method", "M evals/s", "Warm wall", "Warm CPU", "Speed-up", "First call", "Median value"
-    )
-    rows = pairings(given.pop_size, given.dim, given.generations)
-    for name, (method, algorithm, changes) in rows.items():
-        if given.only in name:
-            peers = [
-                evosax_run(algorithm, changes, fun, given.chains, given.generations, options)
-                for options in ([None, CPU_OPTIONS] if on_cpu else [None])
-            ]
-            compare(name, functools.partial(ours, method), peers, given.chains * budget)
-
-    tiny = functools.partial(rs.minimize, fun, [(-BOUND, BOUND)] * 2, max_evals=1000)
-    print(f"\nA warm call on a tiny problem: {best_times([tiny], 20)[0].wall * 1e3:.1f} ms")
+    print("Pairs are rsjax / evosax; times are in seconds.\n")
+    if given.pop("shapes"):
+        shapes = [shape._replace(chains=shape.chains * filling) for shape in OTHER_SHAPES]
+        gains = [compare_all(shape, only, cold_repeats=1) for shape in shapes]
+        print_header("Method", "Geometric mean", "Least")
+        for name in gains[0]:
+            each = [gain[name] for gain in gains]
+            print_row(name, f"{np.exp(np.log(each).mean()):.1f}x", f"{min(each):.1f}x")
+        return
+    compare_all(Shape(**given), only, cold_repeats=3)
+    tiny = functools.partial(rs.minimize, FUNCTIONS["sphere"], [(-5, 5)] * 2, max_evals=1000)
+    print(f"A warm call on a tiny problem: {best_times([tiny], 20)[0].wall * 1e3:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -35,12 +35,12 @@ def test_examples_succeed(name):
 def test_the_table_of_methods_is_true():
     columns = [{"real", "unbounded"}, {"ball", "polytope"}, {"integer"}, {"binary", "choice"},
                {"permutation"}]  # fmt: skip
+    exceptions = {"unbounded": "bounded only", "choice": "`MaxSAT` only"}
     page = (ROOT / "docs" / "methods.md").read_text("utf-8")
     table = {}
     for row in re.findall(r"^\|.*✓.*", page, re.MULTILINE):
         names, *marks = row.split("|")[1:7]
         kinds = [column for column, mark in zip(columns, marks, strict=True) if "✓" in mark]
-        table |= dict.fromkeys(re.findall(r"`(\w+)`", names), set().union(*kinds))
-    for name in table:
-        table[name] = table[name] - ({"choice"} if rs.METHODS[name].needs_clauses else set())
+        unlisted = {kind for kind, note in exceptions.items() if note in row}
+        table |= dict.fromkeys(re.findall(r"`(\w+)`", names), set().union(*kinds) - unlisted)
     assert table == {name: set(method().kinds) for name, method in rs.METHODS.items()}

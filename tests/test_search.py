@@ -72,3 +72,13 @@ def test_misuse_is_named():
         jax.jit(search.tell)(state, jnp.zeros(16), jnp.zeros(16))
     with pytest.raises(ValueError, match="64-bit"):
         rs.Search(BOX, dtype=jnp.float64)
+
+
+def test_the_state_of_the_method_can_be_read():
+    search = rs.Search([(-1, 1)] * 3, rs.DE(8))
+    points, state = search.ask(search.init(0))
+    members = search.method_state(search.tell(state, np.arange(8.0)))
+    np.testing.assert_array_equal(members.points, points)
+    np.testing.assert_array_equal(members.scores.value, np.arange(8))
+    batch = search.method_state(jax.vmap(search.init)(jnp.arange(2)))
+    np.testing.assert_array_equal(batch.points[0], points)

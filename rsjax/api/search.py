@@ -134,6 +134,10 @@ class Search:
         """Whether a limit has stopped the chain."""
         return _stopped(state[0].chains.ledger.status)
 
+    def method_state(self, state: State) -> Any:
+        """What the method holds, such as a population or a temperature. Points are encoded."""
+        return jax.tree.map(lambda x: x.squeeze(state[0].step.ndim), state[0].chains.state)
+
     def result(self, state: State) -> Result:
         """The result so far. For a batch of states, use `jax.vmap(search.result)`."""
         run, words = state
