@@ -36,6 +36,7 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
+            filters: ["!^_"]
             docstring_options:
               warn_missing_types: false
               warn_unknown_params: false
