@@ -4,7 +4,7 @@
 
 Each method meets each of its spaces and each interface at least once, at sizes drawn from the grid
 below. Every case runs in a new process, so its first call and its peak memory are its own. The
-objective's share is the time that as many evaluations take alone, in large batches, over the warm
+objective's share is the time that as many evaluations take alone, in batches, over the warm
 time. The cases with the most time beyond the objective's are listed last.
 """
 
@@ -132,23 +132,27 @@ def stepper(case, search, batched, budget):
         return search.result(state).nfev
 
     def chain(seed):
-        return search.result(jax.lax.scan(step, search.init(seed), length=steps)[0]).nfev
+        result = search.result(jax.lax.scan(step, search.init(seed), length=steps)[0])
+        return result.nfev, result.fun  # Without the value, XLA would skip the search.
 
     scan = jax.jit(jax.vmap(chain))
-    return loop if case.interface == "loop" else lambda: scan(jnp.arange(case.chains)).sum()
+    return loop if case.interface == "loop" else lambda: scan(np.arange(case.chains))[0].sum()
 
 
 def seconds_an_evaluation(case):
     fun, space = problem_of(case, np if case.interface == "host" else jnp)
-    count = 200 if case.interface == "host" else 2**20 // max(case.dim, 64)
     point = rs.Search(space, "PureRandomSearch", dtype=case.dtype)
     point = jax.tree.map(lambda x: np.asarray(x[0]), point.ask(point.init(0))[0])
     if case.interface == "host":
-        return best_times([lambda: [fun(point) for _ in range(count)]])[0].wall / count
-    points = jax.tree.map(lambda x: jnp.repeat(x[None], count, axis=0), point)
+        return best_times([lambda: [fun(point) for _ in range(200)]])[0].wall / 200
     options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
     alone = jax.jit(jax.vmap(fun), compiler_options=options)
-    return best_times([lambda: alone(points)])[0].wall / count
+
+    def seconds(count):
+        points = jax.tree.map(lambda x: jnp.repeat(x[None], count, axis=0), point)
+        return best_times([lambda: alone(points)])[0].wall / count
+
+    return min(seconds(max(size // case.dim, 64)) for size in (2**12, 2**17))
 
 
 def peak_megabytes():

@@ -2,6 +2,8 @@
 
     python benchmarks/one_chain.py [--dim N] [--pop-size N] [--generations N]
 
+It also needs `pip install mutax`, which may install an older JAX: then upgrade JAX again.
+
 All work in float64 with early stops turned off. pygmo has the function in C++, and fcmaes gets it
 from Numba; SciPy and pycma get whole populations in one NumPy call. The differential evolutions
 are rand/1/bin with weight 0.6 and crossover 0.9, except fcmaes's, which has its own strategy.
