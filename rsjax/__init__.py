@@ -16,6 +16,7 @@ from rsjax.spaces.convex import Ball, Polytope
 from rsjax.spaces.discrete import Binary, Choice, Integer, Permutation
 from rsjax.spaces.real import Real, around
 from rsjax.study import Study, compare, race, sweep
+from rsjax.study.resuming import read_checkpoint
 
 __all__ = [
     "METHODS",
@@ -43,6 +44,7 @@ __all__ = [
     "operators",
     "problems",
     "race",
+    "read_checkpoint",
     "sample",
     "study",
     "sweep",

@@ -4,7 +4,7 @@ import contextlib
 import math
 import numbers
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -13,12 +13,16 @@ import numpy as np
 from rsjax.api import arguments
 from rsjax.api.pointwise import feasibility
 from rsjax.engine import recheck
-from rsjax.engine.constraints import parse_constraints
+from rsjax.engine.checkpoint import Checkpoint
+from rsjax.engine.constraints import Constraint, parse_constraints
 from rsjax.engine.counts import MOST, Count
+from rsjax.engine.devices import chosen_devices, site_of
 from rsjax.engine.functions import require_callable
 from rsjax.engine.improvements import Exact
+from rsjax.engine.job import Job, Oversight, Sizing
 from rsjax.engine.objective import Objective, Programs, Tracer
 from rsjax.engine.plan import Plan
+from rsjax.engine.progress import Bar
 from rsjax.engine.result import Result
 from rsjax.engine.solve import solve
 from rsjax.engine.tracing import inside_transformation
@@ -28,6 +32,7 @@ from rsjax.protocols import Method, Task
 from rsjax.randomness import fresh_seed, seed_words
 from rsjax.spaces.base import namespace
 from rsjax.spaces.layout import Layout
+from rsjax.storage import FilePath
 
 _DOC = """Find the point of `space` where `fun` is {extreme}.
 
@@ -52,8 +57,17 @@ _DOC = """Find the point of `space` where `fun` is {extreme}.
         dtype: float32 or float64, for this call only. Default: JAX's own float type, and float64
             when anything runs on the host.
         history: Record each chain's best value over time, in at most 256 samples.
+        progress: Whether to show a bar. By default, only in a terminal or a notebook, and only
+            once the run has lasted a second.
+        callback: `callback(result)` sees the running result several times a second, and stops
+            the run by returning true.
+        checkpoint: A file that is saved every few seconds. The same call resumes from it, and a
+            larger `max_evals` goes on from it.
+        devices: A list of JAX devices, or a count of local ones, to share the chains. Default:
+            all local accelerators. `jax.devices()` spans the hosts of `jax.distributed`.
 
-    It also works inside `jax.jit` and `jax.vmap`, without `max_time` and `rs.host`.
+    It also works inside `jax.jit` and `jax.vmap`, without `max_time`, `rs.host` and the last four
+    arguments.
     """
 
 
@@ -75,27 +89,33 @@ def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
         x0: Any = None,
         dtype: Any = None,
         history: bool | Exact = False,
+        progress: bool | Bar | None = None,
+        callback: Callable[[Result], Any] | None = None,
+        checkpoint: FilePath | Checkpoint | None = None,
+        devices: Any = None,
     ) -> Result:
         deadline = _deadline(max_time)
         require_callable(fun, "fun")
         layout = Layout(_space_of(fun, space))
         batch_args, rows = _batch(batch_args)
-        own = parse_constraints(
-            getattr(fun, "constraints", None) if hasattr(fun, "space") else None
-        )
+        own = own_constraints(fun)
         objective = Objective(fun, own + parse_constraints(constraints), _tuple(args), batch_args)
         if objective.noisy and target is not None:
             raise ValueError(
                 "A noisy objective cannot take a target: one lucky draw would meet it."
             )
-        seed = fresh_seed() if seed is None else seed
-        words = seed_words(seed)
         guesses = None if x0 is None else layout.encode(x0)
         float_type = _float_type(dtype, objective)
-        with jax.enable_x64(True) if float_type == np.float64 else contextlib.nullcontext():
-            plan, programs, spare = _plan(
+        with (
+            precision(float_type),
+            _overseen(objective, deadline, progress, callback, checkpoint, devices) as oversight,
+        ):
+            seed, sizing = _seed_and_sizing(seed, oversight)
+            words = seed_words(seed)
+            planned = _plan(
                 objective, layout, method, float_type, guesses, target, patience,
                 max_evals=max_evals,
+                sizing=sizing,
                 structure=None if maximize else _structure(fun, space, objective, len(own)),
                 timed=max_time is not None,
                 chains=arguments.count_argument(chains, "chains", (2**31 - 1) // rows),
@@ -103,7 +123,7 @@ def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
                 maximize=maximize,
                 history=history if isinstance(history, Exact) else bool(history),
             )  # fmt: skip
-            return solve(plan, programs, objective, layout, seed, words, deadline, spare)
+            return solve(Job(*planned, objective, layout, seed, words), oversight)
 
     optimize.__name__ = optimize.__qualname__ = name
     words = ("highest", "high or higher") if maximize else ("lowest", "low or lower")
@@ -113,6 +133,58 @@ def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
 
 minimize = _optimizer("minimize", maximize=False)
 maximize = _optimizer("maximize", maximize=True)
+
+
+def own_constraints(fun: Any) -> list[Constraint]:
+    """Those that a problem object brings."""
+    return parse_constraints(getattr(fun, "constraints", None) if hasattr(fun, "space") else None)
+
+
+def precision(dtype: np.dtype) -> contextlib.AbstractContextManager[Any]:
+    return jax.enable_x64(True) if dtype == np.float64 else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _overseen(
+    objective: Objective,
+    deadline: float,
+    progress: Any,
+    callback: Any,
+    checkpoint: Any,
+    devices: Any,
+) -> Iterator[Oversight]:
+    """A study passes its own bar and checkpoint, which stay open."""
+    if inside_transformation():
+        asked = {"progress": progress or None, "callback": callback, "checkpoint": checkpoint,
+                 "devices": devices}  # fmt: skip
+        for name in (name for name, value in asked.items() if value is not None):
+            raise ValueError(f"{name} needs the host, so it cannot be used inside jit or vmap.")
+    if callback is not None:
+        require_callable(callback, "callback")
+    devices = chosen_devices(devices)
+    with contextlib.ExitStack() as stack:
+        if objective.uses_host and devices is not None:
+            if len(devices) > 1:
+                raise ValueError(
+                    "rs.host functions are called by one process, so they take one device."
+                    " To call them in parallel, pass rs.host(fun, executor=...)."
+                )
+            stack.enter_context(jax.default_device(devices[0]))
+        if not isinstance(progress, Bar):
+            progress = stack.enter_context(contextlib.closing(Bar(progress)))
+        if not isinstance(checkpoint, Checkpoint | None):
+            checkpoint = stack.enter_context(contextlib.closing(Checkpoint(checkpoint)))
+        yield Oversight(progress, deadline, callback, checkpoint, devices)
+
+
+def _seed_and_sizing(seed: Any, oversight: Oversight) -> tuple[Any, Sizing | None]:
+    checkpoint = oversight.checkpoint
+    if seed is None:  # Every host draws, even if it will not use the draw.
+        drawn = site_of(oversight.devices).agreed_seed(fresh_seed())
+    if checkpoint is None or (saved := checkpoint.run()) is None:
+        return drawn if seed is None else seed, None
+    with checkpoint.reading():
+        return saved.facts["seed"] if seed is None else seed, Sizing(**saved.facts["sizing"])
 
 
 def _plan(
@@ -126,25 +198,28 @@ def _plan(
     *,
     max_evals: Any,
     timed: bool,
+    sizing: Sizing | None,
     structure: Any = None,
     **fields: Any,
-) -> tuple[Plan, Programs, int]:
-    """The plan, the traced functions, and the evaluations kept back to recheck a noisy result."""
+) -> tuple[Plan, Programs, int, Sizing]:
+    """The first fields of a `Job`. A resumed run brings its `sizing`."""
     domain = layout.domain(dtype)
     horizon = arguments.horizon_of(max_evals, domain)
     if objective.noisy and horizon < recheck.LEAST_BUDGET:
         raise ValueError(f"A noisy objective needs max_evals >= {recheck.LEAST_BUDGET}.")
     spare = recheck.reserve(horizon) if objective.noisy else 0
+    open_ended = max_evals is None and not timed and target is None and patience is None
+    sizing = sizing or Sizing(horizon - spare, open_ended)
     tracer = Tracer(objective, layout, domain)
     programs = tracer.programs()
     task = Task(
         domain,
-        horizon - spare,
+        sizing.horizon,
         n_guesses=0 if guesses is None else len(guesses),
         constrained=bool(objective.constraints),
         noisy=objective.noisy,
         has_gradient=lambda: tracer.gradient is not None,
-        open_ended=max_evals is None and not timed and target is None and patience is None,
+        open_ended=sizing.open_ended,
         feasible=feasibility(programs),
         structure=structure,
     )
@@ -155,14 +230,17 @@ def _plan(
         method, task, guesses, target, patience,
         value_dtype=arguments.value_type(returned, dtype),
         n_constraints=on_host + sum(program.output.size for program in programs.constraints),
+        noisy=objective.noisy,
         many_evals=inside_transformation() and horizon * fields["chains"] >= 2**31,
         **fields,
     )  # fmt: skip
     if timed and max_evals is None:
         plan = plan.evolve(budget=Count.of(MOST))
+    elif horizon - spare != sizing.horizon:
+        plan = plan.evolve(budget=Count.of(horizon - spare))
     if plan.method.needs_gradient:
         programs = programs.evolve(gradient=tracer.gradient)
-    return plan, programs, spare
+    return plan, programs, spare, sizing
 
 
 def _deadline(max_time: Any) -> float:
@@ -182,14 +260,16 @@ def _space_of(fun: Any, space: Any) -> Any:
     return space
 
 
-def _structure(fun: Any, space: Any, objective: Objective, own_constraints: int) -> Any:
+def _structure(fun: Any, space: Any, objective: Objective, own: int) -> Any:
     """A problem's move costs, unless this call changes what they describe."""
     structure = getattr(fun, "structure", None) if hasattr(fun, "space") else None
     if structure is None or not (space is None or space is fun.space):
         return None
     if not isinstance(structure, MoveCosts | Distances):
-        raise TypeError(f"A problem's structure must be an rs.operators.MoveCosts; got {structure!r}.")
-    changed = objective.args or objective.batch_args or objective.constraints[own_constraints:]
+        raise TypeError(
+            f"A problem's structure must be an rs.operators.MoveCosts; got {structure!r}."
+        )
+    changed = objective.args or objective.batch_args or objective.constraints[own:]
     return None if changed else structure
 
 

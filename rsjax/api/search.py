@@ -14,7 +14,7 @@ from rsjax.engine.drivers import begin
 from rsjax.engine.ledger import Status
 from rsjax.engine.plan import Plan
 from rsjax.engine.result import Result
-from rsjax.engine.summary import summarize
+from rsjax.engine.summary import record_of, summarize
 from rsjax.engine.tracing import inside_transformation
 from rsjax.protocols import Method, Task
 from rsjax.randomness import seed_words
@@ -140,7 +140,8 @@ class Search:
         if run.step.ndim:
             raise ValueError("This is a batch of states: use jax.vmap(search.result)(states).")
         seed = None if is_traced(words) else int(words[0]) << 32 | int(words[1])
-        return summarize(self._plan_of(run), self._layout, run, seed)
+        plan = self._plan_of(run)
+        return summarize(plan, self._layout, record_of(plan, run), seed)
 
     def _plan_of(self, run: step.Run) -> Plan:
         excess = run.chains.ledger.excess

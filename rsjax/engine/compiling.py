@@ -24,6 +24,7 @@ if jax.__version_info__ >= (0, 12):
 _FOR_NESTED_LOOPS = {"xla_cpu_copy_insertion_use_region_analysis": False}
 
 
+@functools.lru_cache(maxsize=128)
 def compiled(fun: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit(fun)`, tuned when it is outermost: JAX refuses options on an inner `jit`."""
     plain = jax.jit(fun)

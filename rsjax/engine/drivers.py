@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,18 @@ from jax import Array, lax
 
 from rsjax.engine import step
 from rsjax.engine.compiling import compiled
+from rsjax.engine.devices import Site
 from rsjax.engine.objective import Programs
 from rsjax.engine.plan import Plan
 from rsjax.engine.step import Run
 from rsjax.engine.tracing import inside_transformation
 
-_SLICE_SECONDS = 0.25
+SLICE_SECONDS = 0.25
 _MOST_STEPS = 2**32 - 1
 
 begin = compiled(step.begin)
 
 
-@compiled
 def advance(plan: Plan, programs: Programs, run: Run, steps: Array) -> tuple[Run, Array]:
     """Take `steps` steps, or fewer if every chain stops. Also tells whether any still runs."""
     first = run.step
@@ -32,33 +33,76 @@ def advance(plan: Plan, programs: Programs, run: Run, steps: Array) -> tuple[Run
     return run, run.running
 
 
+_advance = compiled(advance)
+
+
 class Driver:
     """Runs the compiled loop in slices, between which the host has control.
 
     `run` is always the latest complete state, whatever exception ends `drive`.
     """
 
+    whole = True  # whether every point that `run` asked for was evaluated
+
     def __init__(self, plan: Plan, programs: Programs, run: Run) -> None:
         self.plan, self.programs, self.run = plan, programs, run
 
-    def drive(self, deadline: float = math.inf) -> None:
-        """Go on until every chain has stopped or `time.monotonic()` passes `deadline`."""
+    def drive(
+        self,
+        deadline: float = math.inf,
+        watch: Callable[[], bool] = bool,
+        gradual: bool = False,
+    ) -> None:
+        """Go on until every chain has stopped or `time.monotonic()` passes `deadline`.
+
+        Args:
+            watch: Called after each slice; true stops the run.
+            gradual: Let slices at most double, so that even a short run has several.
+        """
         if inside_transformation():
             self._advance(_MOST_STEPS)
             return
+        # Steps that make moves by their costs grow longer, so their pace is no forecast.
+        gradual |= self.plan.structure is not None
         steps = 1
         while True:
             started = time.monotonic()
-            if not self._advance(steps):
+            running = bool(self._advance(steps))
+            took = time.monotonic() - started
+            if watch() or not running:
                 return
-            now = time.monotonic()
-            if now >= deadline:
+            wanted = min(SLICE_SECONDS, deadline - time.monotonic())
+            most = min(2 * steps if gradual else 2**30, 2**30)
+            steps = self._agreed(
+                min(int(steps * wanted / max(took, 1e-6)) + 1, most) * (wanted > 0)
+            )
+            if steps <= 0:
                 return
-            wanted = min(_SLICE_SECONDS, deadline - now)
-            # Steps that make moves by their costs grow longer, so their pace is no forecast.
-            most = 2**30 if self.plan.structure is None else 2 * steps
-            steps = min(int(steps * wanted / max(now - started, 1e-6)) + 1, most)
 
     def _advance(self, steps: int) -> Any:
-        self.run, running = advance(self.plan, self.programs, self.run, np.uint32(steps))
+        self.run, running = _advance(self.plan, self.programs, self.run, np.uint32(steps))
         return running
+
+    def _agreed(self, steps: int) -> int:
+        return steps
+
+
+class MeshDriver(Driver):
+    """Runs a tile on each device. Tiles exchange nothing, and each counts its own steps."""
+
+    def __init__(self, plan: Plan, programs: Programs, run: Run, site: Site) -> None:
+        """`run` and `programs.batch` have been dealt by `site`, and the rest shared."""
+        super().__init__(plan, programs, run)
+        self._site = site
+
+    def _advance(self, steps: int) -> Any:
+        shared = self.plan, self.programs.evolve(batch=()), self._site.share(np.uint32(steps))
+        self.run, running = self._site.call(_advance_tile, shared, (self.programs.batch, self.run))
+        return any(self._site.collect(running))
+
+    def _agreed(self, steps: int) -> int:
+        return int(self._site.poll(np.int32(steps)).min())
+
+
+def _advance_tile(plan: Plan, programs: Programs, steps: Array, batch: Any, run: Run) -> Any:
+    return advance(plan, programs.evolve(batch=batch), run, steps)

@@ -14,8 +14,9 @@ import numpy as np
 from rsjax.engine import step
 from rsjax.engine.compiling import compiled
 from rsjax.engine.constraints import Constraint
-from rsjax.engine.drivers import Driver
+from rsjax.engine.drivers import SLICE_SECONDS, Driver
 from rsjax.engine.functions import Host
+from rsjax.engine.journal import Journal
 from rsjax.engine.objective import Objective, Programs, flat_numbers, one_number
 from rsjax.engine.parcel import Parcel
 from rsjax.engine.plan import Plan
@@ -31,6 +32,7 @@ class Request(NamedTuple):
     active: Any
     words: Any
     running: Any
+    step: Any
     traced: Outcome
 
 
@@ -53,7 +55,7 @@ def _request(setup: Setup, run: Run) -> Parcel:
     plan, proposal = setup.plan, run.chains.proposal
     raw, traced = plan.domain.decode(proposal.points), setup.programs.evaluate(plan, run)
     words = step.objective_words(plan, run) if setup.noisy else None
-    return Parcel.of(Request(raw, proposal.active, words, run.running, traced))
+    return Parcel.of(Request(raw, proposal.active, words, run.running, run.step, traced))
 
 
 @compiled
@@ -72,10 +74,16 @@ class HostDriver(Driver):
     """Takes the same steps as the compiled loop, one at a time, calling Python in between."""
 
     def __init__(
-        self, plan: Plan, programs: Programs, run: Run, objective: Objective, layout: Layout
+        self,
+        plan: Plan,
+        programs: Programs,
+        run: Run,
+        objective: Objective,
+        layout: Layout,
+        journal: Journal | None = None,
     ) -> None:
         super().__init__(plan, programs, run)
-        self._objective, self._layout = objective, layout
+        self._objective, self._layout, self._journal = objective, layout, journal
 
     @property
     def run(self) -> Run:
@@ -85,14 +93,20 @@ class HostDriver(Driver):
     def run(self, run: Run) -> None:
         self._run = Parcel.of(run)
 
-    def drive(self, deadline: float = math.inf) -> None:
+    def drive(
+        self, deadline: float = math.inf, watch: Callable[[], bool] = bool, gradual: bool = False
+    ) -> None:
         self._deadline = deadline
         self._pack_setup()
-        request = _first_request(self._setup, self._run).open()
-        while request.running:
-            request = self._serve(request).open()
-            if time.monotonic() >= deadline:
-                return
+        self._request = _first_request(self._setup, self._run).open()
+        super().drive(deadline, watch, gradual)
+
+    def _advance(self, steps: int) -> Any:
+        end = min(self._deadline, time.monotonic() + SLICE_SECONDS)
+        while self._request.running and steps:
+            self._request = self._serve(self._request).open()
+            steps = steps - 1 if time.monotonic() < end else 0
+        return self._request.running
 
     def _pack_setup(self) -> None:
         setup = Setup(self.plan, self.programs, self._objective.noisy)
@@ -104,22 +118,40 @@ class HostDriver(Driver):
         excess, values = self._excess(request, active), request.traced.values
         try:
             if isinstance(fun, Host):
-                found, called = np.full(len(active[0]), np.nan), np.zeros(len(active[0]), bool)
-                try:
-                    calls = self._calls(fun, request, active, True, self._objective.noisy)
-                    for points, result in _execute(fun, calls, called, self._deadline):
-                        found[points] = _values(result, fun, points)
-                finally:
-                    values = _spread(found, active, request.active)
-                    if not called.all():
-                        self._count_only(_spread(called, active, request.active))
+                values = np.zeros(request.active.shape)
+                self._evaluate(fun, request, active, values)
         finally:
             outcome = Outcome(values, excess, request.traced.gradient)
             self._run, following = _answer(self._setup, self._run, outcome)
         return following
 
+    def _evaluate(self, fun: Host, request: Request, active: Any, values: np.ndarray) -> None:
+        """Fill in `values`, by calls or from the journal."""
+        journal, page, asked = self._journal, None, request
+        if journal is not None:
+            page = journal.page(int(request.step), request.raw, request.active)
+            if page.known.any():
+                values[page.known] = page.values[page.known]
+                asked = request._replace(active=request.active & ~page.known)
+                active = asked.active.nonzero()
+        found, called = np.full(len(active[0]), np.nan), np.zeros(len(active[0]), bool)
+        answered = np.zeros_like(called)
+        if page is not None:
+            page.follow(active, found, answered, request.words)
+        try:
+            calls = self._calls(fun, asked, active, True, self._objective.noisy)
+            for points, result in _execute(fun, calls, called, self._deadline):
+                found[points] = _values(result, fun, points)
+                if journal is not None:
+                    answered[points] = True
+                    journal.pulse()
+        finally:
+            values[active] = found
+            if not called.all():
+                self._count_only(request.active & ~_spread(~called, active, request.active))
+
     def _count_only(self, done: np.ndarray) -> None:
-        run = self.run
+        run, self.whole = self.run, False
         proposal = run.chains.proposal._replace(active=done)
         self.run = run._replace(chains=run.chains._replace(proposal=proposal))
 
@@ -223,13 +255,24 @@ def _execute_in_parallel(
     deadline: float,
 ) -> Iterator[tuple[slice, Any]]:
     jobs = [(points, executor.submit(fun, *arguments)) for points, arguments in calls]
+    first = jobs[:1]
     failure: BaseException | None = None
     try:
-        timeout = None if deadline == math.inf else max(deadline - time.monotonic(), 0)
-        futures.wait([job for _, job in jobs], timeout, futures.FIRST_EXCEPTION)
+        # Results are handed over as they come, so that a checkpoint can hold them.
+        while jobs and (left := deadline - time.monotonic()) > 0:
+            timeout = min(left, SLICE_SECONDS)
+            done, _ = futures.wait([job for _, job in jobs], timeout, futures.FIRST_EXCEPTION)
+            if any(job.exception() for job in done):
+                break
+            for points, job in jobs:
+                if job in done:
+                    called[points] = True
+                    yield points, job.result()
+            jobs = [(points, job) for points, job in jobs if job not in done]
     except KeyboardInterrupt as interrupt:
         failure = interrupt
-    started = jobs[:1] + [(points, job) for points, job in jobs[1:] if not job.cancel()]
+    finally:
+        started = [job for job in jobs if job in first or not job[1].cancel()]
     if failure is not None:
         started = [(points, job) for points, job in started if job.done()]
     for points, job in started:

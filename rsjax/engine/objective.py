@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from rsjax.engine.constraints import Constraint
+from rsjax.engine.devices import AXIS
 from rsjax.engine.functions import Host, Noisy
 from rsjax.engine.plan import Plan
 from rsjax.engine.step import Outcome, Run, objective_words
@@ -37,6 +38,8 @@ class Programs(Settings):
     constraints: tuple[Program, ...]
     batch: tuple[Any, ...]  # arrays with a row for each problem
     gradient: Program | None = None
+    at_once: int | None = None  # the most points of a lane that memory can evaluate together
+    sharers: int | None = None  # devices that each evaluate a part of every lane's points
 
     def evaluate(self, plan: Plan, run: Run) -> Outcome:
         """All traced functions at the pending points. What runs on the host is None."""
@@ -80,12 +83,27 @@ class Programs(Settings):
     def _map(self, plan: Plan, raw: list[Array], words: Array, program: Program) -> Any:
         """`program` at points of shape (lanes, count), each with its own problem's data."""
         inputs = [block.value(x) for block, x in zip(plan.domain.blocks, raw, strict=True)], words
-        over_lanes = jax.vmap(jax.vmap(program, (0, 0, None)), (0, 0, None))
+        over_lanes = jax.vmap(functools.partial(self._over_points, program), (0, 0, None))
         if not self.batch:
             return over_lanes(*inputs, ())
         inputs = jax.tree.map(lambda x: x.reshape(plan.rows, plan.chains, *x.shape[1:]), inputs)
         outputs = jax.vmap(over_lanes)(*inputs, self.batch)
         return jax.tree.map(lambda x: x.reshape(plan.lanes, *x.shape[2:]), outputs)
+
+    def _over_points(self, program: Program, variables: Any, words: Array, item: Any) -> Any:
+        points, count, sharers = (variables, words), len(words), self.sharers or 1
+        shared = 1 < sharers <= count
+        if shared:
+            share = -(-count // sharers)
+            mine = jnp.minimum(lax.axis_index(AXIS) * share + jnp.arange(share), count - 1)
+            points = jax.tree.map(lambda x: x[mine], points)
+        if self.at_once is None:
+            found = jax.vmap(program, (0, 0, None))(*points, item)
+        else:
+            found = lax.map(lambda point: program(*point, item), points, batch_size=self.at_once)
+        if not shared:
+            return found
+        return jax.tree.map(lambda x: lax.all_gather(x, AXIS, tiled=True)[:count], found)
 
 
 class Objective:

@@ -28,6 +28,8 @@ class Plan(Settings):
     history: bool | Exact = False
     chains: int = 1  # for each problem
     rows: int = 1  # problems
+    grid: Any = None  # in a tile of a larger run: that run's problems and chains
+    noisy: bool = False
     many_evals: bool = False  # whether a problem's total may pass 2**31; set only when traced
 
     @property

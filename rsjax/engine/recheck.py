@@ -87,12 +87,12 @@ def plan_recheck(plan: Plan, evaluations: int) -> Plan:
     )
 
 
-@compiled
 def begin_recheck(plan: Plan, search: Run) -> Run:
     luckiest, recent = search.chains.ledger.point[:, None], search.chains.proposal.points
     finalists = jnp.concatenate([luckiest, recent], axis=1)
     # Another seed gives draws that the search has not seen.
-    return step.begin(plan, ~search.keys[0], finalists[:, : plan.method.batch_size])
+    corner = search.chains.place[0]
+    return step.begin(plan, ~search.keys[0], corner, finalists[:, : plan.method.batch_size])
 
 
 @compiled

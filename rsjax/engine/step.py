@@ -59,11 +59,14 @@ class Outcome(NamedTuple):
     gradient: Array | None = None  # (lanes, dim)
 
 
-def begin(plan: Plan, seed: Array, points: Array | None = None) -> Run:
-    """The state before any evaluation. `points` replaces each lane's uniform first batch."""
+def begin(plan: Plan, seed: Array, corner: Any = 0, points: Array | None = None) -> Run:
+    """The state before any evaluation.
+
+    `corner` is the first lane's place, and `points` replaces each lane's uniform first batch.
+    """
     keys = seed ^ _USES
     places = jnp.stack(divmod(jnp.arange(plan.lanes, dtype=np.uint32), plan.chains), axis=1)
-    chains = _over_lanes(plan, partial(_begin_chain, plan, keys), places, points)
+    chains = _over_lanes(plan, partial(_begin_chain, plan, keys), places + corner, points)
     trail = start_trail(plan, chains.ledger)
     return Run(keys, jnp.zeros((), np.uint32), chains, trail)
 
@@ -100,6 +103,9 @@ def _begin_chain(plan: Plan, keys: Array, place: Array, points: Array | None) ->
         ctx = ctx._replace(n_guesses=len(plan.guesses))
     proposal, state = plan.method.start(points, ctx)
     ledger = Ledger.blank(plan, proposal.points[0], ctx.worst)
+    if plan.grid is not None:  # The lanes that only fill a tile never run.
+        idle = jnp.any(place >= plan.grid)
+        ledger = ledger._replace(status=jnp.where(idle, np.int32(Status.CONVERGED), ledger.status))
     relaxation = None
     if plan.n_constraints:
         relaxation = Relaxation(jnp.zeros(plan.n_constraints, dtype), jnp.zeros((), dtype))
@@ -133,6 +139,9 @@ def _step_chain(plan: Plan, run: Run, chain: Chain, outcome: Outcome, supply: Su
     running = ledger.status == Status.RUNNING
     proposal, state = method.generate(state, noise, ctx._replace(running=running))
     proposal = ledger.admit(plan, proposal)
+    if plan.noisy:  # The recheck reads these, so they must not depend on how long others run on.
+        live = chain.ledger.status == Status.RUNNING
+        proposal = proposal._replace(points=jnp.where(live, proposal.points, chain.proposal.points))
     return strong(Chain(chain.place, proposal, state, ledger, relaxation), dtype)
 
 

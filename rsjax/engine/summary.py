@@ -1,13 +1,13 @@
 """From a run's state to its `Result`: with NumPy outside a transformation, else with JAX."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from rsjax.engine.compiling import compiled
-from rsjax.engine.history import Trail, slot_of
+from rsjax.engine.history import AnyTrail, Trail, slot_of
 from rsjax.engine.improvements import Improvements
 from rsjax.engine.ledger import Ledger, Status, is_feasible
 from rsjax.engine.plan import Plan
@@ -15,7 +15,7 @@ from rsjax.engine.result import Chains, History, LocalMinima, Result
 from rsjax.engine.step import Run
 from rsjax.engine.tracing import inside_transformation
 from rsjax.operators.minima import merge
-from rsjax.protocols import Scores
+from rsjax.protocols import Minima, Scores
 from rsjax.spaces.domain import Domain
 from rsjax.spaces.layout import Layout
 
@@ -24,31 +24,47 @@ _AGREEMENT_ATOL, _AGREEMENT_RTOL = 1e-6, 1e-4
 _decode = compiled(Domain.decode)
 
 
+class Record(NamedTuple):
+    """What a result needs of a run's state."""
+
+    ledger: Ledger
+    units: Any  # of each constraint
+    value: Any  # to report; for a noisy objective, not the one that ranks the chain
+    minima: list[Minima]
+    trail: AnyTrail
+    step: Any
+
+
+def record_of(plan: Plan, run: Run, estimate: Any = None) -> Record:
+    ledger, relaxation = run.chains.ledger, run.chains.relaxation
+    return Record(
+        ledger._replace(latest=None),
+        None if relaxation is None else relaxation.units,
+        ledger.best.value if estimate is None else estimate,
+        plan.method.minima(run.chains.state),
+        run.trail,
+        run.step,
+    )
+
+
 def summarize(
     plan: Plan,
     layout: Layout,
-    run: Run,
+    record: Record,
     seed: Any,
     *,
     batched: bool = False,
     unfinished: Status = Status.RUNNING,
-    estimate: Any = None,
 ) -> Result:
     """The result so far.
 
     Args:
         batched: Keep the axis of problems.
         unfinished: The status to report for chains that have not stopped.
-        estimate: Each lane's value to report, in place of the one that ranks it.
     """
     xp = jnp if inside_transformation() else np
-    relaxation = run.chains.relaxation
-    by_lane = (
-        run.chains.ledger,
-        _decode(plan.domain, run.chains.ledger.point),
-        None if relaxation is None else relaxation.units,
-        run.chains.ledger.best.value if estimate is None else estimate,
-    )
+    trail, step = record.trail, record.step
+    by_lane = record.ledger, _decode(plan.domain, record.ledger.point), record.units, record.value
     ledger, raw, units, value = jax.tree.map(
         lambda x: xp.array(x).reshape(plan.rows, plan.chains, *x.shape[1:]), by_lane
     )
@@ -73,8 +89,8 @@ def summarize(
         "n_invalid": ledger.n_invalid.astype(total).sum(axis=1),
         "agreement": xp.mean(feasible & _agrees(value, value[winner][:, None], xp), axis=1),
         "chains": chains,
-        "history": None if run.trail is None else _history(plan, run.trail, run.step, total, xp),
-        "minima": _minima(plan, run.chains.state, xp),
+        "history": None if trail is None else _history(plan, trail, step, total, xp),
+        "minima": _minima(plan, record.minima, xp),
         "_raw": ([x[winner] for x in raw], raw),
     }
     if not batched:
@@ -96,10 +112,10 @@ def _best_chains(ledger: Ledger, units: Any, xp: Any) -> Any:
     return xp.lexsort((ledger.best.value, miss), axis=1)[:, 0]
 
 
-def _minima(plan: Plan, states: Any, xp: Any) -> LocalMinima | None:
-    if not plan.method.minima(states):
+def _minima(plan: Plan, found: list[Minima], xp: Any) -> LocalMinima | None:
+    if not found:
         return None
-    minima = jax.tree.map(xp.array, _merged_minima(plan, states))
+    minima = jax.tree.map(xp.array, _merged_minima(plan, found))
     if xp is jnp:
         return minima
     longest = np.count_nonzero(minima.hits, axis=1).max()
@@ -107,10 +123,8 @@ def _minima(plan: Plan, states: Any, xp: Any) -> LocalMinima | None:
 
 
 @compiled
-def _merged_minima(plan: Plan, states: Any) -> LocalMinima:
-    by_problem = jax.tree.map(
-        lambda x: x.reshape(plan.rows, plan.chains, *x.shape[1:]), plan.method.minima(states)
-    )
+def _merged_minima(plan: Plan, found: list[Minima]) -> LocalMinima:
+    by_problem = jax.tree.map(lambda x: x.reshape(plan.rows, plan.chains, *x.shape[1:]), found)
     merged = jax.vmap(merge)(by_problem)
     return LocalMinima(
         plan.domain.decode(merged.points), plan.orient(merged.scores.value), merged.hits

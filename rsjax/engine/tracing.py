@@ -24,14 +24,14 @@ class Code:
 
     def __init__(self, jaxpr: core.Jaxpr, out_tree: Any) -> None:
         self.jaxpr, self.out_tree = jaxpr, out_tree
-        self._key = _describe(jaxpr), out_tree
-        self._hash = hash(self._key)
+        self.key: Any = _describe(jaxpr), out_tree
+        self._hash = hash(self.key)
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Code) and self._key == other._key
+        return isinstance(other, Code) and self.key == other.key
 
 
 class Program(Settings):
@@ -93,7 +93,7 @@ def _describe(value: Any) -> Hashable:
         hash(value)
     except TypeError:
         return object()
-    return id(type(value)), value
+    return type(value).__qualname__, value
 
 
 def _describe_jaxpr(jaxpr: core.Jaxpr) -> Hashable:

@@ -29,7 +29,6 @@ from rsjax.operators.selection import Rank, Roulette, Selection, Tournament, Tru
 from rsjax.operators.walks import Generator
 
 __all__ = [
-"Dynasearch", "Flips", "MoveCosts", "OrOpt", "Swaps", "TwoOpt",
     "PMX",
     "SBX",
     "Acceptance",
@@ -42,7 +41,9 @@ __all__ = [
     "Crossover",
     "Cycle",
     "DiscreteHitAndRun",
+    "Dynasearch",
     "Flip",
+    "Flips",
     "Gaussian",
     "Generator",
     "Geometric",
@@ -53,10 +54,12 @@ __all__ = [
     "Logarithmic",
     "MetaControl",
     "Metropolis",
+    "MoveCosts",
     "MultiScale",
     "Mutation",
     "NPoint",
     "NearestNeighbour",
+    "OrOpt",
     "Order",
     "PatternHitAndRun",
     "Polynomial",
@@ -71,8 +74,10 @@ __all__ = [
     "Schedule",
     "Selection",
     "Swap",
+    "Swaps",
     "Threshold",
     "Tournament",
     "Truncation",
+    "TwoOpt",
     "Uniform",
 ]

@@ -12,13 +12,17 @@ from rsjax.api.arguments import count_argument, float_type
 from rsjax.api.minimize import minimize
 from rsjax.engine.constraints import parse_constraints
 from rsjax.engine.counts import BASE
+from rsjax.engine.devices import chosen_devices, site_of
 from rsjax.engine.functions import Host, Noisy
 from rsjax.engine.improvements import Exact
+from rsjax.engine.progress import Bar
 from rsjax.engine.result import Result
 from rsjax.protocols import Method
 from rsjax.randomness import fresh_seed, seed_words
-from rsjax.study.entries import Subject, contenders_of, subjects_of
-from rsjax.study.runs import ProblemFacts, Runs, checked_target
+from rsjax.storage import FilePath
+from rsjax.study.entries import Contender, Subject, contenders_of, subjects_of
+from rsjax.study.resuming import StudyCheckpoint
+from rsjax.study.runs import ProblemFacts, Runs, checked_target, measured
 from rsjax.study.study import Study
 
 _FIRST_ROOM = 2**20  # improvements of all the chains of a cell
@@ -52,6 +56,9 @@ def compare(
     seed: Any = None,
     stop_at: float | None = None,
     dtype: Any = None,
+    progress: bool | None = None,
+    checkpoint: FilePath | None = None,
+    devices: Any = None,
 ) -> Study:
     """Run every setting of every method on every problem, at equal budgets.
 
@@ -67,13 +74,41 @@ def compare(
             of its problem and method, so adding others changes nothing.
         stop_at: Stop a run at this error, to save time. Smaller targets cannot then be asked for.
         dtype: float64 by default, as float32 cannot resolve small errors.
+        progress, devices: As for `minimize`.
+        checkpoint: A file that is saved every few seconds. The same call resumes from it, also
+            with further problems or methods.
     """
     protocol = Protocol.checked(chains, max_evals, dtype, stop_at)
     subjects = subjects_of(problems)
     contenders = contenders_of(methods, subjects)
     if stop_at is not None:
         require_optima(subjects, "stop_at")
-    seed = whole_seed(seed)
+    devices = chosen_devices(devices)
+    site = site_of(devices)
+    with contextlib.ExitStack() as stack:
+        bar = stack.enter_context(
+            contextlib.closing(Bar(progress, len(subjects) * len(contenders)))
+        )
+        chosen = site.agreed_seed(fresh_seed()) if seed is None else whole_seed(seed)
+        if checkpoint is None:
+            return _study(subjects, contenders, protocol, chosen, None, bar, devices)
+        file = stack.enter_context(contextlib.closing(StudyCheckpoint(checkpoint, site.leads)))
+        chosen = file.resume(subjects, contenders, protocol._asdict(), chosen, seed is None)
+        with file.ending():
+            study = _study(subjects, contenders, protocol, chosen, file, bar, devices)
+        site.poll(False)  # No host goes on before the file is there.
+        return study
+
+
+def _study(
+    subjects: list[Subject],
+    contenders: list[Contender],
+    protocol: Protocol,
+    seed: int,
+    file: StudyCheckpoint | None,
+    bar: Bar,
+    devices: Any,
+) -> Study:
     facts: list[ProblemFacts] = []
     cells: list[list[Runs]] = []
     entries = [contender.facts for contender in contenders]
@@ -82,10 +117,19 @@ def compare(
         for subject in subjects:
             row = []
             for method, entry in contenders:
-                cell_seed = derived_seed(seed, subject.name, entry.label)
-                runs, result = run_cell(subject, method, protocol, cell_seed, entry.label)
-                row.append(runs)
-            problem, row = _measured(subject, row, result.chains.fun.dtype)
+                name = subject.name, entry.label
+                bar.begin_part(len(cells) * len(contenders) + len(row), f"{name[1]} on {name[0]}")
+                if file is None or (cell := file.turn_to(*name)) is None:
+                    runs, result = run_cell(
+                        subject, method, protocol, derived_seed(seed, *name), entry.label,
+                        progress=bar, checkpoint=file,
+                        devices=None if _on_host(subject) else devices,
+                    )  # fmt: skip
+                    cell = runs, result.chains.fun.dtype
+                    if file is not None:
+                        file.enter(*cell)
+                row.append(cell[0])
+            problem, row = measured(subject, row, cell[1])
             cells.append(row)
             facts.append(problem)
     except BaseException as error:
@@ -98,19 +142,30 @@ def compare(
 
 
 def run_cell(
-    subject: Subject, method: Method, protocol: Protocol, seed: int, label: str
+    subject: Subject,
+    method: Method,
+    protocol: Protocol,
+    seed: int,
+    label: str,
+    progress: Bar | bool = False,
+    checkpoint: StudyCheckpoint | None = None,
+    devices: Any = None,
 ) -> tuple[Runs, Result]:
     """All the runs of one method on one problem. Errors are raw values if no optimum is known."""
     noisy = isinstance(subject.fun, Noisy)
     target = None if protocol.stop_at is None else _value_at(protocol.stop_at, subject.offset)
 
     def run(room: int) -> Result:
+        room = min(room, protocol.max_evals)
+        if checkpoint is not None:
+            room = checkpoint.settle_room(room)
         try:
             return minimize(
                 subject.fun, subject.space, method,
                 chains=protocol.chains, max_evals=protocol.max_evals, target=target, seed=seed,
                 constraints=subject.constraints, dtype=protocol.dtype,
-                history=False if noisy else Exact(min(room, protocol.max_evals)),
+                history=False if noisy else Exact(room),
+                progress=progress, checkpoint=checkpoint, devices=devices,
             )  # fmt: skip
         except Exception as error:
             error.add_note(f"rsjax: while running {label} on {subject.name}.")
@@ -160,18 +215,3 @@ def _on_host(subject: Subject) -> bool:
     own = subject.constraints or getattr(subject.fun, "constraints", None)
     functions = subject.fun, *(constraint.fun for constraint in parse_constraints(own))
     return any(isinstance(fun, Host) for fun in functions)
-
-
-def _measured(
-    subject: Subject, row: list[Runs], value_type: np.dtype
-) -> tuple[ProblemFacts, list[Runs]]:
-    """A problem's facts, and its runs with errors from the optimum or else the best value found."""
-    optimum, offset = subject.optimum, subject.offset
-    if optimum is None:
-        best = min(float(runs.final.min()) for runs in row)
-        optimum = offset = best if np.isfinite(best) else 0.0
-        row = [dataclasses.replace(runs, errors=runs.errors - offset) for runs in row]
-    rounds = value_type.kind == "f" and offset != 0
-    resolution = float(np.spacing(value_type.type(abs(offset)))) if rounds else 0.0
-    known = subject.optimum is not None
-    return ProblemFacts(subject.name, subject.dim, optimum, known, resolution), row

@@ -75,3 +75,18 @@ def checked_target(target: Any, name: str = "target") -> float:
     if number.ndim or number.dtype.kind not in "iuf" or not np.isfinite(number):
         raise ValueError(f"{name} must be one finite number; got {target!r}.")
     return float(target)
+
+
+def measured(
+    subject: Any, row: list[Runs], value_type: np.dtype
+) -> tuple[ProblemFacts, list[Runs]]:
+    """A problem's facts, and its runs with errors from the optimum or else the best value found."""
+    optimum, offset = subject.optimum, subject.offset
+    if optimum is None:
+        best = min(float(runs.final.min()) for runs in row)
+        optimum = offset = best if np.isfinite(best) else 0.0
+        row = [dataclasses.replace(runs, errors=runs.errors - offset) for runs in row]
+    rounds = value_type.kind == "f" and offset != 0
+    resolution = float(np.spacing(value_type.type(abs(offset)))) if rounds else 0.0
+    known = subject.optimum is not None
+    return ProblemFacts(subject.name, subject.dim, optimum, known, resolution), row

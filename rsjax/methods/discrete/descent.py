@@ -14,7 +14,7 @@ from rsjax.methods.discrete.scanning import Scanning
 from rsjax.methods.discrete.tours import NO_TURN, Agenda, Exchange, Tours
 from rsjax.methods.discrete.walking import Feedback, State, aside, unit
 from rsjax.operators.kernels import get, once, repeat
-from rsjax.protocols import Method, Rule, Scores, Task
+from rsjax.protocols import Rule, Scores
 
 _MOST_IN_KICK = 20
 

@@ -15,7 +15,7 @@ from rsjax.methods.discrete.tours import Tours
 from rsjax.methods.discrete.walking import Feedback, State, Walking
 from rsjax.operators.branching import choose
 from rsjax.operators.distances import Distances
-from rsjax.operators.kernels import below, get, once
+from rsjax.operators.kernels import below, once
 from rsjax.operators.neighbourhoods import (
     Dynasearch,
     Flips,

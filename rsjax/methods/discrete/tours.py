@@ -194,6 +194,7 @@ def costs_of(edges: list[Any], cost: Any) -> Array:
 
 
 import os
+
 _BRIDGE = int(os.environ.get("BRIDGE", 30))
 
 
