@@ -222,6 +222,7 @@ def _plan(
         open_ended=sizing.open_ended,
         feasible=feasibility(programs),
         structure=structure,
+        outermost=not inside_transformation(),
     )
     returned = dtype if programs.value is None or objective.noisy else programs.value.output.dtype
     # A host constraint counts as one value until its first call tells more.

@@ -15,6 +15,7 @@ from rsjax.settings import whole_number
 from rsjax.spaces.discrete import Permutation
 
 _MOST_TABULATED = 2048  # cities whose distances are computed in advance
+_NEIGHBOURS = 10
 _POOL = 64  # the nearest cities among which one of very many finds its neighbours
 _SPREAD = 5  # neighbours that are chosen to lie in different directions
 _SIDE = 100_000
@@ -30,8 +31,14 @@ class TSP(Combinatorial):
         metric: For coordinates: "euclidean", or one of TSPLIB's whole-number distances "EUC_2D",
             "CEIL_2D", "ATT" and "GEO".
         closed: Whether the tour returns to its start. If not, both ends are free.
-        neighbours: How many near cities a move may join each city to.
+        neighbours: How many near cities a move may join each city to. Default: 10, or 30 if
+            distances are asymmetric.
     """
+
+    coordinates: Any
+    _points: Any
+    distances: Any
+    """The matrix; None for more than 2,048 cities given by coordinates."""
 
     def __init__(
         self,
@@ -40,7 +47,7 @@ class TSP(Combinatorial):
         coordinates: Any = None,
         metric: str = "euclidean",
         closed: bool = True,
-        neighbours: int = 10,
+        neighbours: int | None = None,
         name: str = "TSP",
         optimum: float | None = None,
     ) -> None:
@@ -48,19 +55,19 @@ class TSP(Combinatorial):
             raise TypeError("TSP needs distances, or coordinates=.")
         if metric not in METRICS:
             raise ValueError(f"TSP needs a metric among {', '.join(METRICS)}; got {metric!r}.")
-        neighbours = whole_number(neighbours, "neighbours", 1, "TSP")
+        if neighbours is not None:
+            neighbours = whole_number(neighbours, "neighbours", 1, "TSP")
         self.closed, self.metric = bool(closed), metric
         self.coordinates = None if coordinates is None else _checked(coordinates, metric)
         self._points = _radians(self.coordinates) if metric == "GEO" else self.coordinates
         if distances is None and len(self._points) <= _MOST_TABULATED:
             distances = measure(self._points[:, None], self._points, metric, np)
-        self.distances: Any = None if distances is None else _matrix(distances)
-        """The matrix; None for more than 2,048 cities given by coordinates."""
+        self.distances = None if distances is None else _matrix(distances)
         cities = len(self._points if distances is None else self.distances)
         if self.coordinates is not None and len(self.coordinates) != cities:
             raise ValueError(f"TSP got {len(self.coordinates)} coordinates for {cities} cities.")
         if distances is None:
-            structure, wide = self._untabulated(neighbours), True
+            structure, wide = self._untabulated(neighbours or _NEIGHBOURS), True
         else:
             structure = self._tabulated(neighbours)
             wide = self.distances.dtype == np.int64 or bool(np.isinf(self.distances).any())
@@ -80,7 +87,8 @@ class TSP(Combinatorial):
         options = {"name": f"TSP {n} seed {seed}"} | options
         if not symmetric:
             return cls(rng.integers(1, 1001, (n, n)), **options)
-        return cls(coordinates=rng.integers(_SIDE, size=(n, 2)), **{"metric": "EUC_2D"} | options)
+        options.setdefault("metric", "EUC_2D")
+        return cls(coordinates=rng.integers(_SIDE, size=(n, 2)), **options)
 
     def read_tour(self, path: PathLike) -> np.ndarray:
         """The tour in a TSPLIB tour file, as a point."""
@@ -97,12 +105,13 @@ class TSP(Combinatorial):
         points = xp.asarray(self._points)
         return measure(points[here], points[there], self.metric, xp).sum()
 
-    def _tabulated(self, neighbours: int) -> Distances:
+    def _tabulated(self, neighbours: int | None) -> Distances:
         matrix, forbidden = self.distances, np.isinf(self.distances)
         if forbidden.any():  # One such edge must outweigh any tour, yet leave sums their digits.
             longest = np.abs(np.where(forbidden, 0, matrix)).max(axis=1).sum()
             matrix = np.where(forbidden, 2 * longest + 1, matrix)
         symmetric, cities = np.array_equal(matrix, matrix.T), len(matrix)
+        neighbours = neighbours or _NEIGHBOURS * (1 if symmetric else 3)
         pool = np.broadcast_to(np.arange(cities), matrix.shape)
         if cities > _MOST_TABULATED:
             last = min(max(_POOL, neighbours), cities - 1)
@@ -125,8 +134,8 @@ class TSP(Combinatorial):
             return measure(points[a], points[b], self.metric, np)
 
         near = _near(between, pool, neighbours, True, self.closed)
-        points = points if self.closed else np.pad(points, ((0, 1), (0, 0)))
-        return Distances(None, points, self.metric, near, True, self.closed)
+        padded = points if self.closed else np.pad(points, ((0, 1), (0, 0)))
+        return Distances(None, padded, self.metric, near, True, self.closed, _along_curve(points))
 
 
 def _checked(coordinates: Any, metric: str) -> Any:
@@ -148,7 +157,20 @@ def _radians(coordinates: Any) -> Any:
     return 3.141592 * (degrees + 5 * (coordinates - degrees) / 3) / 180
 
 
-def _matrix(distances: Any) -> np.ndarray:
+def _along_curve(points: np.ndarray) -> np.ndarray:
+    """The order in which Sierpinski's curve visits the cities, by two of their coordinates."""
+    x, y = ((points - points.min(axis=0)) / (np.ptp(points, axis=0).max() or 1))[:, [0, -1]].T
+    second = x > y
+    x, y, key = np.where(second, 1 - x, x), np.where(second, 1 - y, y), second.astype(np.int64)
+    for _ in range(24):  # Halve the triangle twice, and map the part onto the whole.
+        far = x + y > 1
+        x, y = 2 * np.where(far, 1 - y, x), 2 * np.where(far, x, y)
+        high = y > 1
+        x, y, key = np.where(high, y - 1, x), np.where(high, 1 - x, y), 4 * key + 2 * far + high
+    return np.argsort(key).astype(np.int32)
+
+
+def _matrix(distances: Any) -> Any:
     matrix = square(distances, "distances").copy()
     np.fill_diagonal(matrix, 0)
     matrix = numbers(matrix, "distances", infinite=True)
@@ -166,7 +188,7 @@ def _near(
     cities = len(pool)
     own, count = np.arange(cities)[:, None], min(count, cities - 1)
     lengths = np.where(pool == own, np.inf, between(own, pool))
-    priority, hidden = lengths.copy(), pool == own
+    priority, hidden = lengths.copy(), (pool == own) | (lengths == 0)
     for _ in range(min(_SPREAD, count // 2) if symmetric else 0):
         pick = np.where(hidden, np.inf, lengths).argmin(axis=1)[:, None]
         priority[own, pick] = np.where(hidden[own, pick], priority[own, pick], -np.inf)

@@ -13,7 +13,7 @@ from rsjax.api.minimize import minimize
 from rsjax.engine.constraints import parse_constraints
 from rsjax.engine.counts import BASE
 from rsjax.engine.devices import chosen_devices, site_of
-from rsjax.engine.functions import Host, Noisy
+from rsjax.engine.functions import Host
 from rsjax.engine.improvements import Exact
 from rsjax.engine.progress import Bar
 from rsjax.engine.result import Result
@@ -152,7 +152,7 @@ def run_cell(
     devices: Any = None,
 ) -> tuple[Runs, Result]:
     """All the runs of one method on one problem. Errors are raw values if no optimum is known."""
-    noisy = isinstance(subject.fun, Noisy)
+    noisy = subject.noisy
     target = None if protocol.stop_at is None else _value_at(protocol.stop_at, subject.offset)
 
     def run(room: int) -> Result:

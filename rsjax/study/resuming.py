@@ -199,7 +199,7 @@ class StudyCheckpoint(Checkpoint):
 
 
 def _facts(subject: Subject) -> dict[str, Any]:
-    return {"dim": subject.dim, "optimum": subject.optimum, "offset": subject.offset}
+    return {name: getattr(subject, name) for name in ("dim", "optimum", "offset", "noisy")}
 
 
 def _cells(study: Mapping[str, Any], arrays: Mapping[str, Any]) -> dict[Name, Cell]:

@@ -16,7 +16,7 @@ from rsjax.methods.discrete.walking import Feedback, State, aside, unit
 from rsjax.operators.kernels import get, once, repeat
 from rsjax.protocols import Rule, Scores
 
-_MOST_IN_KICK = 20
+_MOST_KICKS = 20
 
 
 class Descent(Scanning):
@@ -78,7 +78,7 @@ class LocalSearch(Descent):
             walker = state.walker._replace(agenda=Agenda.full(state.walker.x))
             return state._replace(walker=walker, finished=~state.lore, lore=False)
         if land.priced:
-            return state._replace(finished=True)
+            return state._replace(finished=jnp.array(True))
         valid = state.walker.scores.valid  # Among nothing but NaN, it looks elsewhere.
         lost = once(~valid, lambda state: self.shake(land, state, land.domain.dim), state)
         return lost._replace(finished=valid)
@@ -89,7 +89,8 @@ class LocalSearch(Descent):
 
 class Incumbent(NamedTuple):
     walker: Walker
-    level: Array  # the size of the next kick, or the usual rise
+    kicks: Array  # how many so far, or the moves in the last one
+    rise: Any = None  # from one optimum to a worse one, as a running mean
 
 
 class IteratedLocalSearch(Descent):
@@ -102,33 +103,47 @@ class IteratedLocalSearch(Descent):
         neighbourhood, improvement: As for `LocalSearch`.
         kicks: The random moves in a kick. Default: one double bridge, or else a move for every
             tenth variable, but from 3 to 20.
-        temperature: A worse optimum is kept by Metropolis' rule, at this share of the usual rise.
+        temperature: A worse optimum is kept by Metropolis' rule. The temperature starts at this
+            share of the usual rise and falls to 0, again and again, each time twice as slowly.
+        restart: Whether each of these coolings starts from a scrambled point.
 
     After Lourenco, Martin and Stutzle (2003); the defaults are ours.
     """
 
     kicks: int | None = None
     temperature: float = 0.0
+    restart: bool = False
 
     def check(self) -> None:
         super().check()
         if self.kicks is not None:
             self.check_count("kicks")
         self.check_number("temperature", 0)
+        self.check_type("restart", bool)
 
     def first_lore(self, land: Any, walker: Walker) -> Incumbent:
-        return Incumbent(aside(walker)._replace(scores=land.worst), jnp.zeros((), np.float32))
+        return Incumbent(aside(walker)._replace(scores=land.worst), jnp.uint32(0), jnp.float32(0))
 
     def react(self, land: Any, state: State, moved: Array) -> State:
         words, state = state.random()
         rise = Rule().rise(state.walker.scores, state.lore.walker.scores, np.float32)
-        usual = state.lore.level
-        accepted = rise <= -self.temperature * usual * jnp.log(unit(words[0]))
+        _, count, usual = state.lore
+        dim = land.domain.dim
+        heat = 1 - jnp.log2(1 + count.astype(np.float32) / dim) % 1
+        accepted = rise <= -self.temperature * heat * usual * jnp.log(unit(words[0]))
         learnt = jnp.where(usual > 0, usual + (rise - usual) / 64, rise)
         usual = jnp.where((rise > 0) & (rise < math.inf), learnt, usual)
-        state = _settle(self, land, state, accepted, usual)
-        kicks = 1 if isinstance(land, Tours) else min(max(land.domain.dim // 10, 3), _MOST_IN_KICK)
-        return self.kick(land, state, self.kicks or kicks)
+        state = _settle(self, land, state, accepted, count + 1, usual)
+        kicks = self.kicks or (
+            1 if isinstance(land, Tours) else min(max(dim // 10, 3), _MOST_KICKS)
+        )
+        if not self.restart:
+            return self.kick(land, state, kicks)
+        laps = count // np.uint32(dim) + 1
+        cooled = (count % np.uint32(dim) == dim - 1) & (laps & (laps + 1) == 0)
+        kept = state.lore.walker._replace(scores=state.lore.walker.scores.or_worst(~cooled))
+        state = state._replace(lore=state.lore._replace(walker=kept))
+        return self.kick(land, state, jnp.where(cooled, dim, kicks))
 
 
 class VariableNeighbourhoodSearch(Descent):
@@ -152,12 +167,12 @@ class VariableNeighbourhoodSearch(Descent):
 
     def react(self, land: Any, state: State, moved: Array) -> State:
         new, old = state.walker.scores, state.lore.walker.scores
-        k = jnp.where(Rule().better(new, old), 1, state.lore.level % self.k_max + 1)
+        k = jnp.where(Rule().better(new, old), 1, state.lore.kicks % self.k_max + 1)
         return self.kick(land, _settle(self, land, state, ~Rule().better(old, new), k), k)
 
 
-def _settle(method: Descent, land: Any, state: State, accepted: Array, level: Array) -> State:
+def _settle(method: Descent, land: Any, state: State, accepted: Array, *rest: Array) -> State:
     """Make the new optimum the incumbent, or go back to the old one."""
     kept = once(accepted, lambda _: aside(state.walker), state.lore.walker)
     state = once(~accepted, lambda state: method.returned(land, state, kept), state)
-    return state._replace(lore=Incumbent(kept, level))
+    return state._replace(lore=Incumbent(kept, *rest))

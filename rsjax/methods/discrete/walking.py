@@ -6,7 +6,7 @@ proposes the best point that it passed, so every value in the books is a true on
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,20 @@ from jax import Array
 from rsjax.methods.discrete.landscape import Landscape, Priced, Walker
 from rsjax.methods.discrete.tours import Tours
 from rsjax.operators.distances import Distances
-from rsjax.operators.kernels import as_one_kernel, below, get, loop, once
+from rsjax.operators.kernels import as_one_kernel, below, get, held, loop, once
 from rsjax.operators.neighbourhoods import Neighbourhood
 from rsjax.operators.ranking import leader
 from rsjax.operators.walks import stream_at
-from rsjax.protocols import LETTERS, Context, Method, Proposal, Rule, Scores, moves_per_evaluation
+from rsjax.protocols import (
+    LETTERS,
+    Context,
+    Method,
+    Proposal,
+    Rule,
+    Scores,
+    Task,
+    moves_per_evaluation,
+)
 from rsjax.randomness import Stream
 from rsjax.settings import strong
 from rsjax.spaces.domain import Domain
@@ -93,19 +102,22 @@ class Walking(Method):
 
     @property
     def neighbourhoods(self) -> tuple[Neighbourhood, ...]:
-        return vars(self).get("_neighbourhoods", ())
+        return vars(self)["_moves"]
 
     @property
     def batch_size(self) -> int:
-        return vars(self)["_batch_size"]
+        return vars(self)["_size"]
 
     @property
     def uses_structure(self) -> bool:
         return vars(self)["_priced"]
 
-    @property
-    def nests_loops(self) -> bool:
-        return True
+    def ready(
+        self, task: Task, moves: tuple[Neighbourhood, ...], priced: bool = True, block: int = 1
+    ) -> Self:
+        """The method prepared to make these moves, and on a black box to try `block` at once."""
+        size = max(block, task.n_guesses, 1)
+        return self.evolve(_moves=moves, _priced=priced, _size=size, _outermost=task.outermost)
 
     def first_lore(self, land: Any, walker: Walker) -> Any:
         return None
@@ -166,7 +178,7 @@ class Walking(Method):
         return strong(state._replace(scan=self.first_scan(land, state)), land.domain.dtype)
 
     def run(self, state: State, ctx: Context, limit: Any, work: Any) -> tuple[Array, Array, State]:
-        """Move until `limit` costs are used or `work` is done. Gives the costs and the best point."""
+        """Move until `limit` costs or `work` are spent. Gives the costs used and the best point."""
         land = self.landscape(ctx)
         if land.drifts:
 
@@ -176,7 +188,8 @@ class Walking(Method):
             state = jax.tree.map(afresh, state, is_leaf=_walks)
         zero = jnp.zeros((), np.int32)
         burst = Burst(zero, zero + limit, zero, state.walker.x, state.walker.scores)
-        used, new = as_one_kernel(_ticks, self, ctx, state._replace(burst=burst), work)
+        state, outermost = state._replace(burst=burst), vars(self)["_outermost"]
+        used, new = as_one_kernel(_ticks, self, ctx, state, work, outermost=outermost)
         assert new.burst is not None
         return used, land.point(new.burst.x), new._replace(burst=None)
 
@@ -185,6 +198,7 @@ class Walking(Method):
         if land.priced:
             scores = land.after(state.walker, move) if scores is None else scores
             state = state.noted(scores.value > state.walker.scores.value).charged(0, land.move_work)
+            move, scores = held((move, scores), state.burst and state.burst.work)
         elif scores is None:
             state, scores = state._replace(known=jnp.array(False)), land.worst
         state = self.note(land, state, move, scores)
@@ -207,7 +221,7 @@ class Walking(Method):
             return (carry[0] < count) & (carry[1] < _TRIES * count) & (carry[2].allowed > 0)
 
         state = state if land.priced else state._replace(known=jnp.array(False))
-        return loop(going, attempt, (np.int32(0), np.int32(0), state))[2]
+        return loop(going, attempt, (jnp.int32(0), jnp.int32(0), state))[2]
 
     def returned(self, land: Any, state: State, walker: Walker) -> State:
         """The state back at a point that was put `aside`."""
