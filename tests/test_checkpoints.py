@@ -1,0 +1,195 @@
+"""A run that is stopped, killed or extended goes on exactly; a wrong file is refused."""
+
+import json
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import jax
+import long_runs
+import numpy as np
+import pandas as pd
+import pytest
+from long_runs import SPACE, assert_same, cost, finish, host_study, search, start, stop_at
+
+import rsjax as rs
+from rsjax.engine import memory
+
+pytestmark = [pytest.mark.xdist_group("long runs"), pytest.mark.usefixtures("unoptimized")]
+STORED = Path(__file__).parent / "data" / "checkpoint-format-1.npz"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.npz"
+
+
+def assert_refused(path, reason, run=search, **options):
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=reason):
+        run(checkpoint=path, **options)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def rewrite(path, change):
+    with np.load(path) as file:
+        arrays = dict(file)
+    header = json.loads(str(arrays.pop("header")))
+    change(header, arrays)
+    np.savez(path, header=json.dumps(header), **arrays)
+
+
+def counting(calls, fail_at=None):
+    def fun(x):
+        if len(calls) == fail_at:
+            raise KeyboardInterrupt
+        calls.append(x)
+        return cost(x)
+
+    return fun
+
+
+def test_a_run_in_pieces_equals_one_run(path):
+    for nfev in (200, 900):
+        piece = search(checkpoint=path, callback=stop_at(nfev))
+        assert nfev <= piece.nfev < 5 * 403 and piece.status == rs.Status.INTERRUPTED
+        saved = rs.read_checkpoint(path)
+        assert (saved.nfev, saved.fun) == (piece.nfev, cost(saved.x))
+    seen = []
+    assert_same(search(checkpoint=path, callback=lambda r: seen.append(r.nfev)), search())
+    assert seen[0] > piece.nfev
+    before = path.read_bytes()
+    assert_same(search(checkpoint=path, callback=pytest.fail), search())
+    assert path.read_bytes() == before
+
+
+def test_a_kill_in_mid_write_loses_only_that_save(path):
+    finish(start(long_runs.killed_while_writing, path), code=-signal.SIGKILL)
+    assert len(list(path.parent.iterdir())) == 2
+    saved = rs.read_checkpoint(path)
+    assert 0 < saved.nfev < 5 * 403 and saved.status == rs.Status.RUNNING
+    assert_same(search(checkpoint=path, seed=None), search(seed=saved.seed))
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_killed_study_repeats_no_evaluation(path):
+    finish(start(long_runs.killed_in_a_study, path), code=-signal.SIGKILL)
+    assert set(rs.read_checkpoint(path).to_frame()["problem"]) == {"near"}
+    calls = []
+    resumed = host_study(counting(calls), checkpoint=path)
+    assert len(calls) <= 120 - 37 + 2  # The saved best point is evaluated again, as a check.
+    expected = host_study(cost).to_frame(history=True)
+    pd.testing.assert_frame_equal(resumed.to_frame(history=True), expected)
+    pd.testing.assert_frame_equal(rs.read_checkpoint(path).to_frame(history=True), expected)
+    assert_refused(path, "another objective", host_study, fun=lambda x: cost(x, 8))
+    assert_refused(path, "stop_at|dtype", host_study, fun=cost, dtype=np.float32)
+    assert_refused(path, "written by rs.compare")
+
+
+def test_a_finished_run_takes_more_budget(path):
+    search(checkpoint=path)
+    assert_same(search(checkpoint=path, max_evals=800), search(max_evals=800))
+    assert_refused(path, "spent more", max_evals=500)
+
+
+def test_a_host_run_pays_for_no_point_twice(path):
+    calls = []
+    with pytest.raises(KeyboardInterrupt):
+        search(rs.host(counting(calls, fail_at=61)), max_evals=30, checkpoint=path)
+    search(rs.host(counting(calls)), max_evals=30, checkpoint=path)
+    with ThreadPoolExecutor(2) as pool:
+        result = search(rs.host(counting(calls), executor=pool), max_evals=50, checkpoint=path)
+    assert len(calls) == 5 * 50 + 2  # Each resumption checks the saved best point.
+    assert_same(result, search(rs.host(cost), max_evals=50))
+    assert_refused(path, "now gives", fun=rs.host(lambda x: cost(x) + 1e-2), max_evals=50)
+
+
+def test_blocks_resume_in_their_stored_layout(path, monkeypatch):
+    with monkeypatch.context() as small:
+        small.setattr(memory, "CPU_TILE_BYTES", 30_000)
+        piece = search(checkpoint=path, callback=stop_at(1000))
+    assert {0, 403} < set(piece.chains.nfev)
+    assert_same(search(checkpoint=path), search())
+
+
+def test_a_noisy_run_resumes(path):
+    noisy = rs.noisy(lambda x, key: cost(x) + jax.random.randint(key, (), -50, 50))
+    search(noisy, checkpoint=path, callback=stop_at(500))
+    expected = search(noisy)
+    for _ in range(2):
+        assert_same(search(noisy, checkpoint=path), expected)
+
+
+CENTRES = np.arange(6, dtype=np.int32)
+OTHERS = {
+    "objective": ("another objective", {"fun": lambda x, c: cost(x, c) + 1}),
+    "args": ("other data", {"args": CENTRES + 1}),
+    "space": ("another space", {"space": rs.Integer(-500, 501, shape=6)}),
+    "method": ("another method", {"method": rs.PSO(8)}),
+    "setting": ("other settings", {"method": rs.DE(8, crossover=0.123)}),
+    "seed": ("seed 1", {"seed": 2}),
+    "chains": ("chains 5", {"chains": 6}),
+    "constraint": ("constraints", {"constraints": lambda x, c: x[0]}),
+    "guess": ("x0", {"x0": CENTRES}),
+}
+
+
+@pytest.mark.parametrize("other", OTHERS)
+def test_another_run_s_file_is_refused(path, other):
+    search(args=CENTRES, checkpoint=path)
+    reason, changes = OTHERS[other]
+    assert_refused(path, reason, **{"args": CENTRES} | changes)
+
+
+def test_a_changed_captured_array_is_noticed(path):
+    centres = CENTRES.copy()
+    search(lambda x: cost(x, centres), checkpoint=path)
+    centres[3] += 1
+    assert_refused(path, "capture", fun=lambda x: cost(x, centres))
+
+
+def test_a_damaged_file_is_refused(path):
+    expected = search(checkpoint=path)
+    whole = path.read_bytes()
+    for content in (b"", b"notes\n", whole[: len(whole) // 2], whole[:-9]):
+        path.write_bytes(content)
+        assert_refused(path, "damaged")
+    refusals = 0
+    for bit in np.random.default_rng(0).integers(8 * len(whole), size=60):
+        flipped = bytearray(whole)
+        flipped[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(flipped)
+        try:  # An archive has bytes that mean nothing, such as dates.
+            assert_same(search(checkpoint=path), expected)
+        except ValueError as error:
+            refusals += 1
+            assert "damaged" in str(error) and path.read_bytes() == flipped
+    assert refusals > 40
+
+
+def test_newer_and_foreign_files_are_refused(path):
+    search(checkpoint=path)
+    rewrite(path, lambda header, _: header.update(format=2))
+    assert_refused(path, "format 2.*Upgrade")
+    shutil.copy(STORED.with_name("study-format-1.npz"), path)
+    assert_refused(path, "holds an rsjax study")
+    np.savez(path, header=np.array([{"would need": "pickle"}]))
+    assert_refused(path, "not an rsjax checkpoint")
+
+
+def test_a_path_that_cannot_be_written_fails_before_the_search(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        search(rs.host(pytest.fail), checkpoint=tmp_path / "missing" / "run.npz")
+
+
+def test_format_1_is_read_and_resumed(path):
+    # Written by search(rs.host(cost), max_evals=40, checkpoint=..., callback=stop_at(100)).
+    saved = rs.read_checkpoint(STORED)
+    assert (saved.nfev, saved.seed, saved.fun) == (120, 1, cost(saved.x))
+    np.testing.assert_array_equal(saved.chains.fun, list(map(cost, saved.chains.x)))
+    calls = []
+    result = search(rs.host(counting(calls)), SPACE, max_evals=40, checkpoint=shutil.copy(STORED, path))
+    assert len(calls) == 200 - 120 + 1
+    assert_same(result, search(rs.host(cost), max_evals=40))
