@@ -20,6 +20,16 @@ _TAIL = (-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573
          -0.0076224613, 0.00943887047, 1.00167406, 2.83297682)  # fmt: skip
 
 
+def high_word(a: Any, b: Any) -> Array:
+    """The upper 32 bits of the product of two words."""
+    if jax.__version_info__ >= (0, 12) or jax.device_count() == 1:
+        return lax.mulhi(a, b)
+    # JAX 0.10 cannot compile `mulhi` in a program that spans devices.
+    a0, a1, b0, b1 = (half for x in map(jnp.asarray, (a, b)) for half in (x & 0xFFFF, x >> 16))
+    middle = a1 * b0 + (a0 * b0 >> 16)
+    return a1 * b1 + (middle >> 16) + (a0 * b1 + (middle & 0xFFFF) >> 16)
+
+
 def philox(key: Any, counter: Any, rounds: int = 7) -> tuple[Array, Array, Array, Array]:
     """Philox-4x32 (Salmon, Moraes, Dror and Shaw 2011) on two key words and four counter words.
 
@@ -30,7 +40,7 @@ def philox(key: Any, counter: Any, rounds: int = 7) -> tuple[Array, Array, Array
     a, b, c, d = counter
     m0, m1 = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
     for _ in range(rounds):
-        a, b, c, d = lax.mulhi(m1, c) ^ b ^ k0, m1 * c, lax.mulhi(m0, a) ^ d ^ k1, m0 * a
+        a, b, c, d = high_word(m1, c) ^ b ^ k0, m1 * c, high_word(m0, a) ^ d ^ k1, m0 * a
         k0, k1 = k0 + np.uint32(0x9E3779B9), k1 + np.uint32(0xBB67AE85)
     return a, b, c, d
 
@@ -84,7 +94,7 @@ class Stream:
         """Uniform on 0 .. count - 1. `count` may be an array that broadcasts to `shape`."""
         words = self.bits(shape)
         count = jnp.broadcast_to(jnp.asarray(count).astype(np.uint32), words.shape)
-        return lax.mulhi(words, count).astype(np.int32)
+        return high_word(words, count).astype(np.int32)
 
     def key(self, shape: tuple[int, ...] = ()) -> Array:
         """JAX keys, for samplers that this class lacks."""

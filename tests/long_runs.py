@@ -10,6 +10,7 @@ import sys
 
 import jax
 import numpy as np
+import pytest
 
 import rsjax as rs
 from rsjax.engine import checkpoint
@@ -38,7 +39,10 @@ def stop_at(nfev):
 
 def start(program, *arguments):
     command = [sys.executable, __file__, program.__name__, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    settings = {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    direct = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, env=direct | settings, **output)
 
 
 def finish(*processes, code=0):
@@ -89,8 +93,9 @@ def killed_in_a_study(path):
 
 def several_devices(folder):
     jax.config.update("jax_num_cpu_devices", 8)
-    rows = {"batch_args": np.arange(7, dtype=np.int32), "chains": 143}  # 1,001 in all
+    rows = {"batch_args": np.arange(7, 14, dtype=np.int32), "chains": 143}  # 1,001 in all
     expected, path = search(**rows), f"{folder}/run.npz"
+    np.save(f"{folder}/fun.npy", expected.chains.fun[0, :5])
     stopped = search(**rows, devices=8, checkpoint=path, callback=stop_at(50_000))
     assert np.all(stopped.chains.status == rs.Status.INTERRUPTED)
     assert stopped.chains.fun.shape == (7, 143)
@@ -107,18 +112,18 @@ def several_devices(folder):
     jax.effects_barrier()
     assert len(seen) == 16, "Each of four devices takes a quarter of a population."
     np.testing.assert_array_equal(alone.fun, min(map(cost, seen)))
-    np.testing.assert_array_equal(alone.history.fun[0], expected_start(16))
-
-
-def expected_start(evaluations):
-    return search(chains=1, max_evals=evaluations).history.fun[0]
+    np.testing.assert_array_equal(alone.history.fun[0], expected.history.fun[0, 0, :2])
 
 
 def one_of_two_hosts(folder, port, rank):
     jax.config.update("jax_num_cpu_devices", 2)
     address = f"127.0.0.1:{port}"
     jax.distributed.initialize(
-        address, 2, int(rank), coordinator_bind_address=address, cluster_detection_method="deactivate"
+        address,
+        2,
+        int(rank),
+        coordinator_bind_address=address,
+        cluster_detection_method="deactivate",
     )
     assert (jax.device_count(), jax.local_device_count()) == (4, 2)
     options = {"seed": None, "devices": jax.devices(), "checkpoint": f"{folder}/run.npz"}
@@ -127,15 +132,20 @@ def one_of_two_hosts(folder, port, rank):
         if rank == "1" and result.nfev > 300:
             signal.raise_signal(signal.SIGINT)
 
+    with pytest.raises(ValueError, match="same seed"):
+        search(seed=int(rank), devices=jax.devices())
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
+    with pytest.raises(KeyboardInterrupt) as caught:
         search(**options, callback=interrupt_one)
-    except KeyboardInterrupt as interrupt:
-        partial = interrupt.partial_result
+    partial = caught.value.partial_result
     assert 300 < partial.nfev < 5 * 403
     result = search(**options)
     assert result.seed == partial.seed
     np.savez(f"{folder}/{rank}.npz", seed=result.seed, x=result.chains.x, fun=result.chains.fun)
+    with pytest.raises(ValueError, match="shared disk"):
+        search(
+            **options | {"seed": result.seed, "checkpoint": f"{folder}/run.npz{'x' * int(rank)}"}
+        )
 
 
 if __name__ == "__main__":

@@ -108,8 +108,8 @@ def test_a_host_run_pays_for_no_point_twice(path):
 
 def test_blocks_resume_in_their_stored_layout(path, monkeypatch):
     with monkeypatch.context() as small:
-        small.setattr(memory, "CPU_TILE_BYTES", 30_000)
-        piece = search(checkpoint=path, callback=stop_at(1000))
+        small.setattr(memory, "CPU_TILE_BYTES", 10_000)
+        piece = search(checkpoint=path, callback=stop_at(900))
     assert {0, 403} < set(piece.chains.nfev)
     assert_same(search(checkpoint=path), search())
 
@@ -187,9 +187,11 @@ def test_a_path_that_cannot_be_written_fails_before_the_search(tmp_path):
 def test_format_1_is_read_and_resumed(path):
     # Written by search(rs.host(cost), max_evals=40, checkpoint=..., callback=stop_at(100)).
     saved = rs.read_checkpoint(STORED)
-    assert (saved.nfev, saved.seed, saved.fun) == (120, 1, cost(saved.x))
+    assert (saved.nfev, saved.seed, saved.fun) == (160, 1, cost(saved.x))
     np.testing.assert_array_equal(saved.chains.fun, list(map(cost, saved.chains.x)))
     calls = []
-    result = search(rs.host(counting(calls)), SPACE, max_evals=40, checkpoint=shutil.copy(STORED, path))
-    assert len(calls) == 200 - 120 + 1
+    result = search(
+        rs.host(counting(calls)), SPACE, max_evals=40, checkpoint=shutil.copy(STORED, path)
+    )
+    assert len(calls) == 200 - 160 + 1
     assert_same(result, search(rs.host(cost), max_evals=40))

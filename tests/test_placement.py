@@ -29,10 +29,10 @@ def test_tiles_cover_every_lane_once(rows, chains, most, devices):
 
 
 def test_blocks_change_no_answer(monkeypatch):
-    options = {"batch_args": np.arange(3, dtype=np.int32), "chains": 7, "patience": 60,
+    options = {"batch_args": np.arange(3, dtype=np.int32), "chains": 7, "patience": 20,
                "constraints": lambda x, centre: 20 + centre - x[0]}  # fmt: skip
     expected, seen = search(**options), []
-    monkeypatch.setattr(memory, "CPU_TILE_BYTES", 80_000)
+    monkeypatch.setattr(memory, "CPU_TILE_BYTES", 40_000)
     assert_same(search(**options, callback=seen.append), expected)
     assert 0 < np.count_nonzero(seen[0].chains.nfev) < 10
     assert len(set(expected.chains.nfev.ravel())) > 5
@@ -71,6 +71,7 @@ def test_a_named_default_device_changes_nothing():
 
 def test_several_devices(tmp_path):
     finish(start(long_runs.several_devices, tmp_path))
+    np.testing.assert_array_equal(np.load(tmp_path / "fun.npy"), search().chains.fun)
 
 
 def test_two_hosts_agree_stop_together_and_resume(tmp_path):

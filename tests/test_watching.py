@@ -46,7 +46,9 @@ def test_ctrl_c_keeps_the_result_and_the_state(tmp_path):
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt) as caught:
-            search(max_evals=10**9, checkpoint=path, callback=lambda r: r.nfev == 40 and timer.start())
+            search(
+                max_evals=10**9, checkpoint=path, callback=lambda r: r.nfev == 40 and timer.start()
+            )
     finally:
         signal.signal(signal.SIGINT, usual)
     partial, saved = caught.value.partial_result, rs.read_checkpoint(path)

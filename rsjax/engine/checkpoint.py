@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rsjax.engine.devices import Site
 from rsjax.engine.result import Chains, Result
 from rsjax.storage import FilePath, Format, Shelf, abandoned_drafts
 
@@ -75,6 +76,11 @@ class Checkpoint:
             yield
         except (KeyError, IndexError) as error:
             raise FILE.damaged(self.path, f"it lacks {error}") from error
+
+    def require_shared(self, site: Site, progress: int) -> None:
+        """Hosts that resumed from different places would mix up their results."""
+        if not site.unanimous(np.int32(progress)):
+            raise self.refusal("the hosts read different files; put it on a shared disk")
 
     def refusal(self, reason: str) -> ValueError:
         return ValueError(

@@ -62,6 +62,7 @@ class Site:
     width = 1  # tiles at a time
     many_hosts = False
     leads = True  # whether this process writes the files and shows the progress
+    stops_together = True  # whether an exception here is known to have stopped every host
 
     def share(self, tree: Any) -> Any:
         """`tree` as all tiles read it."""
@@ -87,6 +88,11 @@ class Site:
         """A row of 32-bit values from each process. Every process must ask."""
         return np.asarray(values)[None]
 
+    def unanimous(self, values: Any) -> bool:
+        """Whether every process has these 32-bit values."""
+        rows = self.poll(values)
+        return bool(np.all(rows == rows[0]))
+
     def agreed_seed(self, seed: int) -> int:
         """The first process's draw."""
         return int(self.poll(np.int32(seed))[0])
@@ -103,7 +109,7 @@ class MeshSite(Site):
         self.width = 1 if together else len(devices)
         self.many_hosts = len({device.process_index for device in devices}) > 1
         self.leads = not self.many_hosts or jax.process_index() == 0
-        self._interrupted = False
+        self.stops_together, self._interrupted = not self.many_hosts, False
 
     def share(self, tree: Any) -> Any:
         return jax.tree.map(lambda x: self._assemble([x] * self._mesh.size, _SAME), tree)
@@ -133,7 +139,7 @@ class MeshSite(Site):
             (np.array(self._interrupted), np.asarray(values))
         )
         if interrupted.any():
-            self._interrupted = False
+            self.stops_together, self._interrupted = True, False
             raise KeyboardInterrupt
         return rows
 

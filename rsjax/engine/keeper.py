@@ -37,6 +37,7 @@ class Keeper:
     def __init__(self, checkpoint: Checkpoint, job: Job) -> None:
         self._file, self._job = checkpoint, job
         self._question = Question(job.objective, job.layout, job.programs)
+        self._asked = self._question.facts  # Now, as a host objective may write to its args.
         self._tiles: dict[int, dict[str, State]] = {}
         self._live: tuple[Sequence[int], str, Run, bool] | None = None
         self._journal: tuple[int, str, Journal] | None = None
@@ -51,8 +52,7 @@ class Keeper:
 
     def place(self, tiling: Tiling, site: Site) -> None:
         self._tiling, self._site = tiling, site
-        if len(set(site.poll(np.int32(self.step_sum % BASE)).tolist())) > 1:
-            raise self._file.refusal("the hosts read different files; put it on a shared disk")
+        self._file.require_shared(site, self.step_sum % BASE)
 
     def holds(self, indices: Sequence[int]) -> bool:
         return any(self._tiles.get(index, {}).get(SEARCH) for index in indices)
@@ -131,7 +131,7 @@ class Keeper:
             stable = result_contents(found, int(self._words[0]) << 32 | int(self._words[1]))
             facts = stable.facts | self._identity | {
                 "state_version": STATE_VERSION,
-                "question": self._question.facts,
+                "question": self._asked,
                 "witnesses": self._witnesses(found),
                 "sizing": self._job.sizing._asdict(),
                 "budget": [self._budget, self._job.spare],

@@ -26,7 +26,8 @@ from rsjax.engine.plan import Plan
 from rsjax.engine.summary import record_of
 from rsjax.engine.tiles import Tiling
 
-CPU_TILE_BYTES = 2**30  # fixed, so that the tiles, and hence the rounding, are the same everywhere
+# Fixed, so that the tiles, and hence the rounding, are the same everywhere. Larger ones run slower.
+CPU_TILE_BYTES = 2**28
 _COSTLY_BYTES = 2**28  # of an objective's values in one step; less is not worth sharing out
 _RESULT_COPIES = 5  # by tile, joined, decoded and reported
 _HOST_STATE_COPIES = 8  # a host run's step is not traced here

@@ -73,6 +73,8 @@ class _Solver:
         if keeper is not None:
             keeper.place(self._tiling, self.site)
             self._plan = self._plan.evolve(n_constraints=keeper.n_constraints)
+        if self.site.many_hosts and not self.site.unanimous(job.words):
+            raise ValueError("The hosts share one run, so each must pass the same seed.")
         self._records: dict[int, Record] = {}
         self._search: tuple[range, Driver] | None = None  # the block under way
         self._blank: Record | None = None
@@ -104,7 +106,7 @@ class _Solver:
             yield
         except BaseException as error:
             # Hosts can gather a result only if all have stopped, as they do for Ctrl-C.
-            if not self.site.many_hosts or isinstance(error, KeyboardInterrupt):
+            if self.site.stops_together:
                 self._rescue(error)
             raise
 
@@ -125,6 +127,7 @@ class _Solver:
                 self._keeper.save(lambda: self._result(Status.RUNNING))
             except OSError as failure:
                 error.add_note(f"rsjax: the checkpoint could not be saved ({failure}).")
+            self.site.poll(False)  # No host goes on before the file is there.
 
     def _run_block(self, block: range, deadline: float) -> None:
         (plan,), (run,) = self._opening(block)

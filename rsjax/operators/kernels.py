@@ -15,6 +15,8 @@ from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
+from rsjax.randomness import high_word
+
 Tree = TypeVar("Tree")
 
 # What XLA can emit inside one CPU kernel. Sorts, scatters and library calls need its runtime.
@@ -81,7 +83,7 @@ def held(values: Tree, *earlier: Any) -> Tree:
 
 def below(word: Array, count: Any) -> Array:
     """A uniform integer under `count`, from a random word."""
-    return lax.mulhi(word, jnp.asarray(count).astype(np.uint32)).astype(np.int32)
+    return high_word(word, jnp.asarray(count).astype(np.uint32)).astype(np.int32)
 
 
 def as_one_kernel(

@@ -92,7 +92,7 @@ def compare(
         chosen = site.agreed_seed(fresh_seed()) if seed is None else whole_seed(seed)
         if checkpoint is None:
             return _study(subjects, contenders, protocol, chosen, None, bar, devices)
-        file = stack.enter_context(contextlib.closing(StudyCheckpoint(checkpoint, site.leads)))
+        file = stack.enter_context(contextlib.closing(StudyCheckpoint(checkpoint, site)))
         chosen = file.resume(subjects, contenders, protocol._asdict(), chosen, seed is None)
         with file.ending():
             study = _study(subjects, contenders, protocol, chosen, file, bar, devices)

@@ -12,6 +12,7 @@ import numpy as np
 from rsjax.api.minimize import own_constraints, precision
 from rsjax.engine.checkpoint import FILE, Checkpoint, Contents, SavedResult, saved_result
 from rsjax.engine.constraints import parse_constraints
+from rsjax.engine.devices import Site
 from rsjax.engine.identity import Question, digest
 from rsjax.engine.objective import Objective, Tracer
 from rsjax.spaces.layout import Layout
@@ -58,9 +59,9 @@ class StudyCheckpoint(Checkpoint):
 
     keeps_finished = False
 
-    def __init__(self, path: FilePath, leads: bool) -> None:
+    def __init__(self, path: FilePath, site: Site) -> None:
         super().__init__(path)
-        self._leads, self._has_news = leads, False
+        self._site, self._has_news = site, False
         self._cells: dict[Name, Cell] = {}
         self._name, self._room = ("", ""), 0
         self._under_way: tuple[Name, int, Contents] | None = None
@@ -95,6 +96,7 @@ class StudyCheckpoint(Checkpoint):
                 if cell := study["under_way"]:
                     own = {k.removeprefix("run/"): v for k, v in arrays.items() if k[:4] == "run/"}
                     self._under_way = tuple(cell["name"]), cell["room"], Contents(cell["run"], own)
+        self.require_shared(self._site, len(self._cells))
         return self._call["seed"]
 
     def turn_to(self, problem: str, label: str) -> Cell | None:
@@ -175,7 +177,7 @@ class StudyCheckpoint(Checkpoint):
         self._problems[name] = known | {"witnesses": witnesses}
 
     def _save(self) -> None:
-        if not self._leads:
+        if not self._site.leads:
             return
         cells = [runs for runs, _ in self._cells.values()]
         arrays = {
