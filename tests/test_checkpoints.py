@@ -11,7 +11,7 @@ import long_runs
 import numpy as np
 import pandas as pd
 import pytest
-from long_runs import SPACE, assert_same, cost, finish, host_study, search, start, stop_at
+from long_runs import assert_same, cost, finish, host_study, search, start, stop_at
 
 import rsjax as rs
 from rsjax.engine import memory
@@ -84,7 +84,7 @@ def test_a_killed_study_repeats_no_evaluation(path):
     pd.testing.assert_frame_equal(resumed.to_frame(history=True), expected)
     pd.testing.assert_frame_equal(rs.read_checkpoint(path).to_frame(history=True), expected)
     assert_refused(path, "another objective", host_study, fun=lambda x: cost(x, 8))
-    assert_refused(path, "stop_at|dtype", host_study, fun=cost, dtype=np.float32)
+    assert_refused(path, "dtype float64", host_study, fun=cost, dtype=np.float32)
     assert_refused(path, "written by rs.compare")
 
 
@@ -185,13 +185,12 @@ def test_a_path_that_cannot_be_written_fails_before_the_search(tmp_path):
 
 
 def test_format_1_is_read_and_resumed(path):
-    # Written by search(rs.host(cost), max_evals=40, checkpoint=..., callback=stop_at(100)).
+    # The file is of search(rs.host(cost), **options, callback=stop_at(100)).
+    options = {"max_evals": 40, "history": False}
     saved = rs.read_checkpoint(STORED)
     assert (saved.nfev, saved.seed, saved.fun) == (160, 1, cost(saved.x))
     np.testing.assert_array_equal(saved.chains.fun, list(map(cost, saved.chains.x)))
     calls = []
-    result = search(
-        rs.host(counting(calls)), SPACE, max_evals=40, checkpoint=shutil.copy(STORED, path)
-    )
+    result = search(rs.host(counting(calls)), **options, checkpoint=shutil.copy(STORED, path))
     assert len(calls) == 200 - 160 + 1
-    assert_same(result, search(rs.host(cost), max_evals=40))
+    assert_same(result, search(rs.host(cost), **options))

@@ -177,6 +177,7 @@ class Keeper:
                 "target": digest(plan.target),
                 "patience": digest(plan.patience),
                 "history": digest(plan.history),
+                "structure": digest(plan.structure),
             }
         }
 

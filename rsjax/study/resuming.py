@@ -105,7 +105,7 @@ class StudyCheckpoint(Checkpoint):
         return self._cells.get(self._name)
 
     def settle_room(self, room: int) -> int:
-        """The length of the cell's exact history. A saved run keeps its own, unless that is less."""
+        """The length of the cell's exact history. A saved run keeps its own, if it is enough."""
         if self._under_way is not None and self._under_way[0] == self._name:
             if self._under_way[1] < room:
                 self._under_way = None
