@@ -8,6 +8,7 @@ nav:
   - index.md
   - Using it:
       - running.md
+      - long-runs.md
       - spaces.md
       - host.md
       - studies.md

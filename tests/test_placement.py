@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.xdist_group("long runs"), pytest.mark.usefixtures("uno
 def test_tiles_cover_every_lane_once(rows, chains, most, devices):
     tiling = Tiling.within((rows, chains), most, devices)
     covered = np.zeros((rows, chains), int)
-    for row, chain in map(tiling.corner, range(tiling.count)):
+    for row, chain in map(tiling.corner, range(tiling.total)):
         covered[row : row + tiling.tile[0], chain : chain + tiling.tile[1]] += 1
     assert np.all(covered == 1) and np.prod(tiling.tile) <= most
 

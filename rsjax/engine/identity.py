@@ -114,6 +114,7 @@ class Question:
         if witness is None or not np.isfinite(witness.value):
             return None
         now = self._value(witness)
+        same: Any
         if isinstance(self.objective.fun, Host):
             rtol = 1e-9 if all(x.dtype != np.float32 for x in witness.raw) else 1e-6
             same = np.isclose(now, witness.value, rtol, 0)

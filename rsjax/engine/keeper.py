@@ -103,7 +103,7 @@ class Keeper:
             indices, stage, run, untouched = self._live
             states = self._site.collect(_named(jax.tree.map(_plain, run)))
             for index, state in zip(indices, states, strict=False):
-                if index >= self._tiling.count:
+                if index >= self._tiling.total:
                     break
                 tile = dict(self._tiles.get(index, {}))
                 if stage == SEARCH and untouched:

@@ -71,7 +71,7 @@ def arrange(
     if together:
         programs = programs.evolve(sharers=len(devices))
     elif len({device.process_index for device in devices}) == 1:
-        devices = devices[: tiling.count]
+        devices = devices[: tiling.total]
     if needs.step > allowance:
         if needs.point * size > allowance:
             programs = programs.evolve(at_once=max(int(allowance // needs.point), 1))

@@ -83,7 +83,7 @@ class Programs(Settings):
     def _map(self, plan: Plan, raw: list[Array], words: Array, program: Program) -> Any:
         """`program` at points of shape (lanes, count), each with its own problem's data."""
         inputs = [block.value(x) for block, x in zip(plan.domain.blocks, raw, strict=True)], words
-        over_lanes = jax.vmap(functools.partial(self._over_points, program), (0, 0, None))
+        over_lanes = jax.vmap(lambda *lane: self._over_points(program, *lane), (0, 0, None))
         if not self.batch:
             return over_lanes(*inputs, ())
         inputs = jax.tree.map(lambda x: x.reshape(plan.rows, plan.chains, *x.shape[1:]), inputs)

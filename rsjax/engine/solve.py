@@ -82,7 +82,7 @@ class _Solver:
 
     def run(self) -> Result:
         width, keeper = self.site.width, self._keeper
-        blocks = [range(first, first + width) for first in range(0, self._tiling.count, width)]
+        blocks = [range(first, first + width) for first in range(0, self._tiling.total, width)]
         for block in blocks[1:]:
             if keeper is not None and keeper.holds(block):
                 self._enter(block, self.site.each(record_of, *self._opening(block)))
@@ -184,7 +184,7 @@ class _Solver:
         site, programs, objective = self.site, self._programs, self._job.objective
         if stage != SEARCH:
             programs = programs.evolve(gradient=None)
-        if self._tiling.count > 1 or isinstance(site, MeshSite):
+        if self._tiling.total > 1 or isinstance(site, MeshSite):
             batch = site.deal([self._tiling.rows_of(index, programs.batch) for index in block])
             programs = site.share(programs.evolve(batch=())).evolve(batch=batch)
         if isinstance(site, MeshSite):
@@ -206,7 +206,7 @@ class _Solver:
             if keeper is not None and stage is not None and driver.whole:
                 keeper.note(block, stage, driver.run)
             wishes = self._save_is_due(), self.site.leads and bar.due(), callback is not None
-            save, draw, call = self.site.poll(wishes).any(axis=0)
+            save, draw, call = map(any, self.site.poll(wishes).T)
             if save and keeper is not None:
                 keeper.save(lambda: self._result(Status.RUNNING))
             if not (draw or call):
@@ -242,7 +242,7 @@ class _Solver:
             block, search = self._search
             plan = plan.evolve(n_constraints=search.plan.n_constraints)
             self._enter(block, self.site.each(record_of, (search.plan,), (search.run,)))
-        indices = range(self._tiling.count)
+        indices = range(self._tiling.total)
         if all(index in self._records for index in indices):
             return self._tiling.join([self._records[index] for index in indices])
         if self._blank is None or plan.n_constraints:

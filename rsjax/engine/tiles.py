@@ -41,7 +41,7 @@ class Tiling(NamedTuple):
         return _divided(self.grid, self.tile)
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return math.prod(self.counts)
 
     def plan(self, whole: Plan) -> Plan:
@@ -64,7 +64,7 @@ class Tiling(NamedTuple):
 
     def join(self, records: Sequence[Record]) -> Record:
         """The record that the whole grid would have made as one tile."""
-        if self.count == 1:
+        if self.total == 1:
             return records[0]
 
         def lanes(*parts: np.ndarray) -> np.ndarray:

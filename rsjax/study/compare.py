@@ -115,7 +115,7 @@ def _study(
     study = Study(facts, entries, cells, protocol.max_evals, seed, protocol.stop_at)
     try:
         for subject in subjects:
-            row = []
+            row: list[Runs] = []
             for method, entry in contenders:
                 name = subject.name, entry.label
                 bar.begin_part(len(cells) * len(contenders) + len(row), f"{name[1]} on {name[0]}")
@@ -128,8 +128,9 @@ def _study(
                     cell = runs, result.chains.fun.dtype
                     if file is not None:
                         file.enter(*cell)
-                row.append(cell[0])
-            problem, row = measured(subject, row, cell[1])
+                runs, value_type = cell
+                row.append(runs)
+            problem, row = measured(subject, row, value_type)
             cells.append(row)
             facts.append(problem)
     except BaseException as error:
