@@ -3,6 +3,7 @@
 Each memory figure is the peak resident size of a process of its own.
 """
 
+import functools
 import multiprocessing
 import resource
 import signal
@@ -58,21 +59,21 @@ def growth():
     table({"usual": {}} | larger, calls=3)
 
 
-def checkpoint(seconds=12):
+def checkpoint():
     """Saves are timed directly: a few percent would drown in the noise between two runs."""
     save, spent = Keeper.save, []
     Keeper.save = lambda *given: spent.append(timed(lambda: save(*given))[0].wall)
-    print_header("Chains", "File MB", "Saves", "Seconds a save", "Share", "With the final save")
-    for chains in (1, 1024, 50_000):
+    print_header("Chains", "Run s", "File MB", "Saves", "Save s", "Share", "With the final save")
+    for chains, seconds in ((1, 12), (1024, 12), (50_000, 12), (50_000, 90)):
         sizes = USUAL | {"chains": chains, "generations": 10**7}
         run(**sizes, callback=lambda _: True)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "run.npz")
             spent.clear()
-            wall = timed(lambda s=sizes, p=path: run(**s, max_time=seconds, checkpoint=p))[0].wall
+            wall = timed(functools.partial(run, **sizes, max_time=seconds, checkpoint=path))[0].wall
             print_row(
-                chains, f"{path.stat().st_size / 1e6:.3g}", len(spent), f"{np.mean(spent):.3f}",
-                f"{sum(spent[:-1]) / wall:.1%}", f"{sum(spent) / wall:.1%}",
+                chains, seconds, f"{path.stat().st_size / 1e6:.3g}", len(spent),
+                f"{np.mean(spent):.3f}", f"{sum(spent[:-1]) / wall:.1%}", f"{sum(spent) / wall:.1%}",
             )  # fmt: skip
     Keeper.save = save
 

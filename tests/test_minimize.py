@@ -163,7 +163,7 @@ def test_a_chain_does_not_depend_on_the_others_or_on_slices(monkeypatch):
     few, many = (solve(n) for n in (8, 64))
     np.testing.assert_array_equal(few.x, many.x[:8])
     assert len(set(many.fun)) > 16
-    monkeypatch.setattr(drivers, "_SLICE_SECONDS", 0)
+    monkeypatch.setattr(drivers, "SLICE_SECONDS", 0)
     np.testing.assert_array_equal(few.x, solve(8).x)
 
 
