@@ -73,7 +73,8 @@ def checkpoint():
             wall = timed(functools.partial(run, **sizes, max_time=seconds, checkpoint=path))[0].wall
             print_row(
                 chains, seconds, f"{path.stat().st_size / 1e6:.3g}", len(spent),
-                f"{np.mean(spent):.3f}", f"{sum(spent[:-1]) / wall:.1%}", f"{sum(spent) / wall:.1%}",
+                f"{np.mean(spent):.3f}", f"{sum(spent[:-1]) / wall:.1%}",
+                f"{sum(spent) / wall:.1%}",
             )  # fmt: skip
     Keeper.save = save
 

@@ -71,11 +71,10 @@ class Driver:
             took = time.monotonic() - started
             if watch() or not running:
                 return
-            wanted = min(SLICE_SECONDS, deadline - time.monotonic())
-            most = min(2 * steps if gradual else 2**30, 2**30)
-            steps = self._agreed(
-                min(int(steps * wanted / max(took, 1e-6)) + 1, most) * (wanted > 0)
-            )
+            left = deadline - time.monotonic()
+            fitting = int(steps * min(SLICE_SECONDS, left) / max(took, 1e-6)) + 1
+            steps = min(fitting, 2 * steps if gradual else fitting, 2**30)
+            steps = self._agreed(steps if left > 0 else 0)
             if steps <= 0:
                 return
 
