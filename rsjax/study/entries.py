@@ -46,6 +46,10 @@ class Subject(NamedTuple):
     offset: float  # what to subtract from `fun`, when the optimum is known
     dim: int
 
+    @property
+    def noisy(self) -> bool:
+        return isinstance(self.fun, Noisy)
+
 
 class Contender(NamedTuple):
     method: Method
