@@ -13,6 +13,8 @@ from jax import Array, lax
 
 Shape = int | tuple[int, ...]
 
+_COLUMNS, _LEAST_FOR_TABLE = 16, 128
+
 # Polynomials for the inverse error function in single precision (Giles 2010), highest power first.
 _CENTRAL = (2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087,
             -0.00125372503, -0.00417768164, 0.246640727, 1.50140941)  # fmt: skip
@@ -45,6 +47,25 @@ def philox(key: Any, counter: Any, rounds: int = 7) -> tuple[Array, Array, Array
     return a, b, c, d
 
 
+def words_to_tabulate(count: int) -> int:
+    """How many words `tabulate` needs to make `count`."""
+    return count if count < _LEAST_FOR_TABLE else _COLUMNS + -(-count // _COLUMNS)
+
+
+def tabulate(words: Array, count: int) -> Array:
+    """At least `count` random words from fewer, at a fifth of the cost of Philox.
+
+    Each is the sum of its row's word and its column's, so any three are exactly independent
+    (simple tabulation). MurmurHash3's finalizer then hides what ties a rectangle's four corners.
+    """
+    if len(words) == count:
+        return words
+    table = words[_COLUMNS:, None] + words[:_COLUMNS]
+    table = (table ^ table >> 16) * np.uint32(0x85EBCA6B)
+    table = (table ^ table >> 13) * np.uint32(0xC2B2AE35)
+    return table ^ table >> 16
+
+
 class Stream:
     """The random numbers of one chain in one step. Every call gives fresh, independent draws.
 
@@ -66,7 +87,7 @@ class Stream:
         return self._words(count_of(shape)).reshape(shape)
 
     def mapped(self, transform: Callable[[Array], Array], shape: Shape = ()) -> Array:
-        """`transform` of a flat vector of words, element by element.
+        """`transform` of an array of words, element by element.
 
         Put logarithms and powers here: the engine then computes them in a kernel of their own,
         where they vectorise.

@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_mean, assert_shares, stream
 from scipy import stats
 
-from rsjax.operators.supply import replay, stock
+from rsjax.operators.supply import drawn
 from rsjax.randomness import Stream, _normal, halves, philox, seed_words
 
 
@@ -59,16 +59,28 @@ def test_neighbouring_streams_are_uncorrelated():
         assert_mean((base**2 - 1) * other**2, 0)
 
 
-def test_the_engines_supply_replays_the_plain_stream():
-    def draw(rng):
-        return (
-            rng.uniform((2, 3)),
-            rng.normal(4),
-            rng.integers(9, 5),
-            rng.normal(),
-            rng.spawn().bits(),
-        )
+def supplied(draw):
+    """`draw` as the engine feeds it, for 2,000 chains."""
 
-    place = np.zeros(2, np.uint32)
-    supplied = replay(draw, stock(draw, seed_words(0), 0, place, np.float32), place, np.float32)
-    jax.tree.map(np.testing.assert_array_equal, supplied, draw(stream()))
+    def chain(index):
+        place = jnp.stack([0 * index, index])
+        return drawn(draw, Stream(seed_words(0), 0, place, np.float32))
+
+    return jax.tree.map(np.asarray, jax.jit(jax.vmap(chain))(jnp.arange(2000, dtype=np.uint32)))
+
+
+@pytest.mark.parametrize("size", [5, 130, 1000])
+def test_the_engines_supply_gives_fresh_draws_of_the_right_laws(size):
+    draws = supplied(lambda rng: [draw(size) for draw in (rng.uniform, rng.normal) * 2])
+    levels = np.stack([*draws[::2], *map(stats.norm.cdf, draws[1::2])], axis=1)
+    assert stats.kstest(levels[:200].ravel(), "uniform").pvalue > 1e-3
+    correlations = np.corrcoef(levels[:, :, :130].reshape(2000, -1).T)
+    assert np.abs(np.triu(correlations, 1)).max() < 5.5 / 2000**0.5
+
+
+def test_tabulated_words_hide_their_rectangles():
+    words = supplied(lambda rng: rng.bits((64, 16)))
+    a, b, c, d = (words[:, row::2, column::2].ravel() for row in (0, 1) for column in (0, 1))
+    for tie in a - b - c + d, a ^ b ^ c ^ d:
+        for shift in 0, 8, 16, 24:
+            assert stats.chisquare(np.bincount(tie >> shift & 255, minlength=256)).pvalue > 1e-4

@@ -19,16 +19,17 @@ CPU_OPTIONS: dict[str, Any] = {
 if jax.__version_info__ >= (0, 12):
     # XLA otherwise stops at 256-bit vectors, and random bits take twice as long.
     CPU_OPTIONS["xla_cpu_prefer_vector_width"] = 512
-elif jax.__version_info__ < (0, 11):
-    # The older code generator compiles in little over half the time, and runs a tenth slower.
-    CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
+# JAX 0.10 has an older code generator. It compiles in little over half the time, but its kernels
+# over large arrays can take twice as long.
+_QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 @functools.lru_cache(maxsize=128)
-def compiled(fun: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(fun: Callable[..., Any], large: bool = False) -> Callable[..., Any]:
     """`jax.jit(fun)`, tuned when it is outermost: JAX refuses options on an inner `jit`."""
     plain = jax.jit(fun)
-    outermost = jax.jit(fun, compiler_options=CPU_OPTIONS)
+    options = CPU_OPTIONS if large else CPU_OPTIONS | _QUICK_TO_COMPILE
+    outermost = jax.jit(fun, compiler_options=options)
 
     @functools.wraps(fun)
     def call(*args: Any) -> Any:
@@ -36,7 +37,7 @@ def compiled(fun: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return (plain if inside_transformation() else outermost)(*args)
         except jax.errors.JaxRuntimeError as error:
-            if not any(option in str(error) for option in CPU_OPTIONS):
+            if not any(option in str(error) for option in options):
                 raise
         outermost = plain  # This JAX has dropped an option. They change speed alone.
         return plain(*args)

@@ -18,6 +18,7 @@ from rsjax.engine.tracing import inside_transformation
 
 SLICE_SECONDS = 0.25
 _MOST_STEPS = 2**32 - 1
+_LARGE_STEP = 2**16  # coordinates
 
 begin = compiled(step.begin)
 
@@ -33,7 +34,7 @@ def advance(plan: Plan, programs: Programs, run: Run, steps: Array) -> tuple[Run
     return run, run.running
 
 
-_advance = compiled(advance)
+_advance_small, _advance_large = compiled(advance), compiled(advance, large=True)
 
 
 class Driver:
@@ -79,7 +80,9 @@ class Driver:
                 return
 
     def _advance(self, steps: int) -> Any:
-        self.run, running = _advance(self.plan, self.programs, self.run, np.uint32(steps))
+        large = self.run.chains.proposal.points.size >= _LARGE_STEP
+        take = _advance_large if large else _advance_small
+        self.run, running = take(self.plan, self.programs, self.run, np.uint32(steps))
         return running
 
     def _agreed(self, steps: int) -> int:

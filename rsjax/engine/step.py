@@ -20,7 +20,7 @@ from rsjax.engine.history import AnyTrail, start_trail
 from rsjax.engine.ledger import Ledger, Status
 from rsjax.engine.plan import Plan
 from rsjax.engine.relaxation import Relaxation
-from rsjax.operators.supply import Supply, apart, replay, stock
+from rsjax.operators.supply import Supply, replay, stock
 from rsjax.protocols import Context, Proposal, Rule, Scores, worst_value
 from rsjax.randomness import Stream
 from rsjax.settings import strong
@@ -75,9 +75,10 @@ def tell(plan: Plan, run: Run, outcome: Outcome) -> Run:
     """Enter the outcome of the pending proposals, and make the next ones."""
 
     def stock_lane(place: Array) -> Supply:
-        return stock(_draw(plan), run.keys[_METHOD], run.step, place, plan.domain.dtype)
+        rng = Stream(run.keys[_METHOD], run.step, place, plan.domain.dtype)
+        return stock(_draw(plan), rng, run.step)
 
-    supply = apart(lambda: jax.vmap(stock_lane)(run.chains.place), run.step)
+    supply = jax.vmap(stock_lane)(run.chains.place)
     chains = _over_lanes(plan, partial(_step_chain, plan, run), run.chains, outcome, supply)
     trail = None if run.trail is None else run.trail.record(chains.ledger, run.step)
     return Run(run.keys, run.step + 1, chains, trail)

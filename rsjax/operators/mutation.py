@@ -1,15 +1,16 @@
 """How a genetic algorithm changes a child at random."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from rsjax.operators import permutations
 from rsjax.operators.draws import distinct_indices
-from rsjax.randomness import Stream, halves
+from rsjax.randomness import Shape, Stream, halves
 from rsjax.settings import Settings
 from rsjax.spaces.domain import Part
 
@@ -48,6 +49,17 @@ class _Step(_PerCoordinate):
         """Steps as shares of each coordinate's width."""
         raise NotImplementedError
 
+    def sizes(self, sampler: Callable[[Shape], Array], shape: tuple[int, int]) -> Array:
+        """`sampler(shape)`, or at the default rate a cheaper array whose every row has that law.
+
+        Only about one entry in a row is then used, so the rows can be windows on a single vector.
+        """
+        if self.rate is not None:
+            return sampler(shape)
+        count, dim = shape
+        pool = sampler(count + dim - 1)
+        return jax.vmap(lambda start: lax.dynamic_slice(pool, [start], [dim]))(jnp.arange(count))
+
     def draw(self, rng: Stream, count: int, part: Part) -> Array:
         domain = part.domain
         step = self.shares(rng, (count, domain.dim)) * domain.width
@@ -79,7 +91,7 @@ class Gaussian(_Step):
             scale = rng.mapped(
                 lambda w: low * jnp.exp(halves(w, rng.dtype)[0] * span), (shape[0], 1)
             )
-        return scale * rng.normal(shape)
+        return scale * self.sizes(rng.normal, shape)
 
 
 class Polynomial(_Step):
@@ -100,7 +112,7 @@ class Polynomial(_Step):
             length = 1 - jnp.exp(jnp.log(size) / (self.eta + 1))
             return jnp.where(side < 0.5, length, -length)
 
-        return rng.mapped(share, shape)
+        return self.sizes(functools.partial(rng.mapped, share), shape)
 
 
 class Reset(_PerCoordinate):

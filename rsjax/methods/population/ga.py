@@ -127,7 +127,7 @@ class GA(PopulationMethod):
     ) -> tuple[Proposal, Generation]:
         size, domain = self.batch_size, ctx.domain
         parents = self.selection(state.scores, noise.selection, ctx)
-        first, second = rows(state.points, parents[:size]), rows(state.points, parents[size:])
+        first, second = jnp.split(rows(state.points, parents), 2)
         pieces = []
         for (part, crossover, mutation), (crossing, mutating) in zip(
             self._operators(domain), noise.variation, strict=True
