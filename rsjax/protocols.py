@@ -125,6 +125,13 @@ class Minima(NamedTuple):
     reach: Array  # (dim,): points that differ by no more in any coordinate are one minimum
 
 
+class Policy(NamedTuple):
+    """What `Controlled` has learned. Both arrays have the shape (situations, options)."""
+
+    values: Array  # the reward to expect from each option in each situation
+    visits: Array  # how many steps each value rests on
+
+
 class Context(NamedTuple):
     """What a method may know while it runs."""
 
@@ -248,8 +255,16 @@ class Method(Settings):
         So a composite reports those of its parts. The state comes with a leading axis of chains,
         which the minima keep; they may have further axes after it.
         """
-        nodes = jax.tree.leaves(state, lambda node: isinstance(node, Minima))
-        return [node for node in nodes if isinstance(node, Minima)]
+        return _kept(state, Minima)
+
+    def policies(self, state: Any) -> list[Policy]:
+        """Every `Policy` in the state, found like the minima. The result pools the first."""
+        return _kept(state, Policy)
+
+
+def _kept(state: Any, kind: type) -> list[Any]:
+    nodes = jax.tree.leaves(state, lambda node: isinstance(node, kind))
+    return [node for node in nodes if isinstance(node, kind)]
 
 
 class PopulationMethod(Method):

@@ -9,7 +9,7 @@ from scipy import stats
 
 import rsjax as rs
 from rsjax.study import ranks, runtimes, share_budget
-from rsjax.study.bandits import upper_bound
+from rsjax.operators.learners import upper_bound
 from rsjax.study.runs import MethodFacts, ProblemFacts, Runs
 
 

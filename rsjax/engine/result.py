@@ -11,6 +11,7 @@ import numpy as np
 
 from rsjax.engine.ledger import Status
 from rsjax.plots.run import plot_convergence, plot_final_values
+from rsjax.protocols import Policy
 from rsjax.spaces.base import is_traced
 from rsjax.spaces.layout import Layout
 
@@ -79,6 +80,7 @@ class Result:
         chains: The same for each chain.
         history: The best value over time, if `history=True` was passed.
         minima: The distinct local minima, from methods that list them such as `MLSL`; else None.
+        policy: What `Controlled` learned, pooled over the chains; else None.
         seed: The seed that repeats this run.
         method: The method that ran, with the settings chosen for it.
     """
@@ -95,6 +97,7 @@ class Result:
     chains: Chains
     history: History | None
     minima: LocalMinima | None
+    policy: Policy | None
     seed: Any
     method: Any
     _raw: tuple[list[Any], list[Any]]  # the decoded variables of `x` and of `chains.x`

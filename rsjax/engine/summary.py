@@ -14,8 +14,9 @@ from rsjax.engine.plan import Plan
 from rsjax.engine.result import Chains, History, LocalMinima, Result
 from rsjax.engine.step import Run
 from rsjax.engine.tracing import inside_transformation
+from rsjax.operators.learners import pooled
 from rsjax.operators.minima import merge
-from rsjax.protocols import Scores
+from rsjax.protocols import Policy, Scores
 from rsjax.spaces.domain import Domain
 from rsjax.spaces.layout import Layout
 
@@ -75,6 +76,7 @@ def summarize(
         "chains": chains,
         "history": None if run.trail is None else _history(plan, run.trail, run.step, total, xp),
         "minima": _minima(plan, run.chains.state, xp),
+        "policy": _policy(plan, run.chains.state, xp),
         "_raw": ([x[winner] for x in raw], raw),
     }
     if not batched:
@@ -115,6 +117,13 @@ def _merged_minima(plan: Plan, states: Any) -> LocalMinima:
     return LocalMinima(
         plan.domain.decode(merged.points), plan.orient(merged.scores.value), merged.hits
     )
+
+
+def _policy(plan: Plan, states: Any, xp: Any) -> Policy | None:
+    for policy in plan.method.policies(states):
+        shape = (plan.rows, -1, *policy.values.shape[-2:])
+        return pooled(jax.tree.map(lambda x, shape=shape: xp.asarray(x).reshape(shape), policy))
+    return None
 
 
 def _agrees(values: Any, best: Any, xp: Any) -> Any:

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from rsjax.methods import composite, discrete, local, model, population, stepping, trajectory
+from rsjax.methods import composite, discrete, learning, local, model, population, stepping, trajectory
 from rsjax.methods.composite import *  # noqa: F403
 from rsjax.methods.discrete import *  # noqa: F403
+from rsjax.methods.learning import *  # noqa: F403
 from rsjax.methods.local import *  # noqa: F403
 from rsjax.methods.model import *  # noqa: F403
 from rsjax.methods.population import *  # noqa: F403
@@ -14,7 +15,7 @@ from rsjax.protocols import Method
 
 METHODS: dict[str, type[Method]] = {
     name: getattr(family, name)
-    for family in (population, model, trajectory, stepping, local, discrete, composite)
+    for family in (population, model, trajectory, stepping, local, discrete, composite, learning)
     for name in family.__all__
 }
 """Each method's class, by name."""

@@ -10,12 +10,14 @@ from rsjax.operators.hit_and_run import (
     PatternHitAndRun,
     Reflection,
 )
+from rsjax.operators.learners import Bandit, Learner, QLearning
 from rsjax.operators.meta_control import MetaControl
 from rsjax.operators.multiscale import MultiScale
 from rsjax.operators.mutation import Gaussian, Insert, Mutation, Polynomial, Reset, Reversal, Swap
 from rsjax.operators.neighbourhoods import Dynasearch, Flips, MoveCosts, OrOpt, Swaps, TwoOpt
 from rsjax.operators.neighbours import Flip, KSwap, NearestNeighbour, Rearrange
 from rsjax.operators.record_schedules import Adaptive, Analytic
+from rsjax.operators.regression import Linear, LocallyWeighted, NeighbourMean, Perceptron, Quadratic, Regressor
 from rsjax.operators.schedules import (
     Constant,
     Cooling,
@@ -36,6 +38,7 @@ __all__ = [
     "Adaptive",
     "Analytic",
     "BallWalk",
+    "Bandit",
     "Constant",
     "Cooling",
     "CoordinateWalk",
@@ -50,6 +53,9 @@ __all__ = [
     "Improving",
     "Insert",
     "KSwap",
+    "Learner",
+    "Linear",
+    "LocallyWeighted",
     "Logarithmic",
     "MetaControl",
     "Metropolis",
@@ -57,13 +63,18 @@ __all__ = [
     "Mutation",
     "NPoint",
     "NearestNeighbour",
+    "NeighbourMean",
     "Order",
     "PatternHitAndRun",
+    "Perceptron",
     "Polynomial",
+    "QLearning",
+    "Quadratic",
     "Quenching",
     "Rank",
     "Rearrange",
     "Reflection",
+    "Regressor",
     "Reheating",
     "Reset",
     "Reversal",

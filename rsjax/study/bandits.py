@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rsjax.operators.learners import upper_bound
 from rsjax.settings import whole_number
 from rsjax.study.ranks import checked_confidence
 
@@ -15,11 +16,6 @@ Rule = Literal["interval", "threshold"]
 class Pulls(NamedTuple):
     arms: np.ndarray  # in the order pulled
     rewards: np.ndarray
-
-
-def upper_bound(mean: np.ndarray, pulls: np.ndarray, caution: float) -> np.ndarray:
-    """Chernoff's bound V on a mean in [0, 1], where pulls (V - mean)^2 = 2 caution V."""
-    return mean + (caution + np.sqrt(2 * pulls * mean * caution + caution**2)) / pulls
 
 
 def share_budget(
