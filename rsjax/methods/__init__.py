@@ -2,7 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from rsjax.methods import composite, discrete, learning, local, model, population, stepping, trajectory
+from rsjax.methods import (
+    composite,
+    discrete,
+    learning,
+    local,
+    model,
+    population,
+    stepping,
+    trajectory,
+)
 from rsjax.methods.composite import *  # noqa: F403
 from rsjax.methods.discrete import *  # noqa: F403
 from rsjax.methods.learning import *  # noqa: F403

@@ -17,7 +17,14 @@ from rsjax.operators.mutation import Gaussian, Insert, Mutation, Polynomial, Res
 from rsjax.operators.neighbourhoods import Dynasearch, Flips, MoveCosts, OrOpt, Swaps, TwoOpt
 from rsjax.operators.neighbours import Flip, KSwap, NearestNeighbour, Rearrange
 from rsjax.operators.record_schedules import Adaptive, Analytic
-from rsjax.operators.regression import Linear, LocallyWeighted, NeighbourMean, Perceptron, Quadratic, Regressor
+from rsjax.operators.regression import (
+    Linear,
+    LocallyWeighted,
+    NeighbourMean,
+    Perceptron,
+    Quadratic,
+    Regressor,
+)
 from rsjax.operators.schedules import (
     Constant,
     Cooling,
@@ -31,7 +38,6 @@ from rsjax.operators.selection import Rank, Roulette, Selection, Tournament, Tru
 from rsjax.operators.walks import Generator
 
 __all__ = [
-"Dynasearch", "Flips", "MoveCosts", "OrOpt", "Swaps", "TwoOpt",
     "PMX",
     "SBX",
     "Acceptance",
@@ -45,7 +51,9 @@ __all__ = [
     "Crossover",
     "Cycle",
     "DiscreteHitAndRun",
+    "Dynasearch",
     "Flip",
+    "Flips",
     "Gaussian",
     "Generator",
     "Geometric",
@@ -59,11 +67,13 @@ __all__ = [
     "Logarithmic",
     "MetaControl",
     "Metropolis",
+    "MoveCosts",
     "MultiScale",
     "Mutation",
     "NPoint",
     "NearestNeighbour",
     "NeighbourMean",
+    "OrOpt",
     "Order",
     "PatternHitAndRun",
     "Perceptron",
@@ -82,8 +92,10 @@ __all__ = [
     "Schedule",
     "Selection",
     "Swap",
+    "Swaps",
     "Threshold",
     "Tournament",
     "Truncation",
+    "TwoOpt",
     "Uniform",
 ]

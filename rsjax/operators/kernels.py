@@ -1,7 +1,7 @@
 """Loops of small steps that change arrays in place, at the speed of compiled C on a CPU.
 
 XLA copies a whole array wherever it cannot order a read before a write, and around every
-`lax.cond`. So branch with `once`, and let a loop carry what it has read into its writes.
+`lax.cond`. So branch with `once`, and pass what was read through `held` before writing.
 """
 
 from collections.abc import Callable
@@ -65,22 +65,39 @@ def repeat(start: Any, stop: Any, body: Callable[[Array, Tree], Any], state: Tre
     return loop(lambda each: each[0] < stop, lambda each: (each[0] + 1, body(*each)), first)[1]
 
 
+def held(values: Tree, *earlier: Any) -> Tree:
+    """`values` unchanged, but stored once they and the scalars in `earlier` are computed.
+
+    A write that depends on the result then comes after all that they read.
+    """
+
+    def keep(each: Any) -> Any:
+        return False, jax.tree.map(lambda x: jnp.where(each[0], x, jnp.zeros_like(x)), each[1])
+
+    leaves = jax.tree.leaves((values, earlier))
+    seldom = sum(jnp.ravel(leaf)[0].astype(np.float32) for leaf in leaves) == 0.123
+    return loop(lambda each: each[0], keep, (seldom, values))[1]
+
+
 def below(word: Array, count: Any) -> Array:
     """A uniform integer under `count`, from a random word."""
     return lax.mulhi(word, jnp.asarray(count).astype(np.uint32)).astype(np.int32)
 
 
-def as_one_kernel(fun: Callable[..., tuple[Array, Tree]], *args: Any) -> tuple[Array, Tree]:
+def as_one_kernel(
+    fun: Callable[..., tuple[Array, Tree]], *args: Any, outermost: bool
+) -> tuple[Array, Tree]:
     """`fun(*args)`, which gives a count and a state, and captures no traced array.
 
     On a CPU, chains take turns under `vmap`, so that each keeps its own branches. Before JAX 0.12,
     XLA launches a kernel for every operation in all but tiny loops, at many times the cost of a
-    move's arithmetic, so it is asked for a single one.
+    move's arithmetic, so it is asked for a single one. That is safe only with the engine's own
+    compiler options, which keep library calls out of the loop: `outermost` says that they hold.
     """
     if jax.default_backend() != "cpu":
         return fun(*args)
 
-    if jax.__version_info__ >= (0, 12):
+    if jax.__version_info__ >= (0, 12) or not outermost:
         return sequential_vmap(fun)(*args)
 
     @jax.jit

@@ -123,7 +123,9 @@ class QLearning(Learner):
         rows, columns = policy.values.shape
         taken = (jnp.arange(rows)[:, None] == situation) & (jnp.arange(columns) == option)
         visits, seen = policy.visits + taken, reward + self.discount * policy.values[after].max()
-        return Policy(_moved(policy.values, taken, seen, jnp.maximum(1 / visits, self.rate)), visits)
+        return Policy(
+            _moved(policy.values, taken, seen, jnp.maximum(1 / visits, self.rate)), visits
+        )
 
 
 def _moved(values: Array, taken: Array, toward: Array, rate: Array) -> Array:

@@ -6,6 +6,7 @@ import functools
 import operator
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,13 +15,14 @@ from rsjax.methods.discrete.guided import refuse_dynasearch
 from rsjax.methods.discrete.landscape import Walker, scrambled
 from rsjax.methods.discrete.scanning import Scanning
 from rsjax.methods.discrete.walking import State, aside, unit
-from rsjax.operators.kernels import below, get, once, put
+from rsjax.operators.kernels import below, get, held, once, put
 from rsjax.protocols import Method, Rule, Scores, Task
 from rsjax.settings import whole_number
 
 _LONGEST_TENURE = 2**24  # The clock may wrap, so a later time than this is a long past one.
 _OFTEN, _CHAOTIC = 3, 3
-import os
+_MOST_PATIENT = 32
+_ONWARD = 0.05  # the chance that a worse round's point is kicked next
 
 
 class Bans(NamedTuple):
@@ -47,14 +49,14 @@ class Tabu(Scanning):
 
     def bans(self, land: Any, tenure: int, own: Any) -> Bans:
         stamps = jnp.zeros(land.slots, np.uint32)
-        return Bans(np.uint32(_LONGEST_TENURE), stamps, np.float32(tenure), land.worst, own)
+        return Bans(jnp.uint32(_LONGEST_TENURE), stamps, jnp.float32(tenure), land.worst, own)
 
     def own_tenure(self, land: Any, state: State) -> tuple[Any, State]:
         """For how many moves one ban lasts beyond the shared tenure."""
         return np.uint32(0), state
 
     def bar(self, land: Any, state: State) -> Scores:
-        return Scores(*(None if worst is None else jnp.asarray(worst) for worst in land.worst))
+        return jax.tree.map(jnp.asarray, land.worst)
 
     def judge(self, land: Any, state: State, move: Any, scores: Scores) -> Scores:
         bans = state.lore
@@ -81,6 +83,7 @@ class Round(NamedTuple):
     best: Walker
     home: Walker  # where that kick started
     idle: Array  # moves since `best` improved
+    number: Array
 
 
 class TabuSearch(Tabu):
@@ -96,7 +99,8 @@ class TabuSearch(Tabu):
         tenure: For how many moves a ban lasts, or a range (low, high) from which each is drawn.
             The default is a range that grows with the number of variables.
         patience: If given, after so many moves without improvement the search returns to a good
-            point and kicks it, which makes it an iterated tabu search.
+            point and kicks it, which makes it an iterated tabu search. Every second round waits
+            twice as long, every fourth four times, and so on up to 32.
 
     After Glover (1989), with the random tenure of Taillard (1991).
     """
@@ -114,7 +118,7 @@ class TabuSearch(Tabu):
         ends = tuple(whole_number(end, "tenure", 0, "TabuSearch") for end in given)
         if len(ends) != 2 or not ends[0] <= ends[1] < _LONGEST_TENURE:
             raise ValueError(
-                f"TabuSearch needs a number or a pair (low, high) below 2**24 as tenure; got {given}."
+                f"TabuSearch needs a number or a pair (low, high) as tenure; got {self.tenure}."
             )
         self._set("tenure", ends)
 
@@ -128,7 +132,9 @@ class TabuSearch(Tabu):
 
     def first_lore(self, land: Any, walker: Walker) -> Bans:
         unseen = aside(walker)._replace(scores=land.worst)
-        return self.bans(land, 0, self.patience and Round(unseen, unseen, np.int32(0)))
+        return self.bans(
+            land, 0, self.patience and Round(unseen, unseen, jnp.int32(0), jnp.int32(1))
+        )
 
     def own_tenure(self, land: Any, state: State) -> tuple[Any, State]:
         (low, high), (words, state) = vars(self)["tenure"], state.random()
@@ -140,20 +146,22 @@ class TabuSearch(Tabu):
             old, walker = state.lore.own, state.walker
             improved = Rule().better(walker.scores, old.best.scores)
             best = once(improved, lambda _: aside(walker), old.best)
-            own = Round(best, old.home, jnp.where(improved, 0, old.idle + 1))
+            own = Round(best, old.home, jnp.where(improved, 0, old.idle + 1), old.number)
             words, state = state._replace(lore=state.lore._replace(own=own)).random()
-            over = own.idle >= self.patience
+            over = own.idle // jnp.minimum(own.number & -own.number, _MOST_PATIENT) >= self.patience
             state = once(over, lambda state: self._next_round(land, state, words[0]), state)
-            most = max(int(land.domain.dim * float(os.environ.get("KICK", .25))), 2)
+            most = max(land.domain.dim * 3 // 10, 2)
             kicks = jnp.where(over, 2 + below(words[1], most), kicks)
         return once(kicks > 0, lambda state: self.shake(land, state, kicks), state)
 
     def _next_round(self, land: Any, state: State, word: Array) -> State:
         """Go back to the better of the last two rounds' points, or now and then to the newer."""
-        best, home, _ = state.lore.own
-        onward = ~Rule().better(home.scores, best.scores) | (unit(word) < float(os.environ.get("ON", .05)))
+        best, home, _, number = state.lore.own
+        onward = ~Rule().better(home.scores, best.scores) | (unit(word) < _ONWARD)
         home = once(onward, lambda _: best, home)
-        own = Round(best._replace(scores=land.worst), home, np.int32(0))
+        own = Round(
+            best._replace(scores=land.worst), home, jnp.int32(0), number % _MOST_PATIENT + 1
+        )
         return self.returned(land, state._replace(lore=state.lore._replace(own=own)), home)
 
 
@@ -176,13 +184,13 @@ class ReactiveTabu(Tabu):
 
     def first_lore(self, land: Any, walker: Walker) -> Bans:
         table = jnp.zeros((1 << min(64 * land.domain.dim, 2**16).bit_length(), 3), np.uint32)
-        return self.bans(land, 1, Visits(table, np.float32(1), np.int32(0), np.int32(0)))
+        return self.bans(land, 1, Visits(table, jnp.float32(1), jnp.int32(0), jnp.int32(0)))
 
     def react(self, land: Any, state: State, moved: Array) -> State:
         bans, visits = state.lore, state.lore.own
         mark = scrambled(land.present(state.walker.x)).sum(dtype=np.uint32)
         slot = (mark & np.uint32(len(visits.table) - 1)).astype(np.int32)
-        old = get(visits.table, slot)
+        old = held(get(visits.table, slot))
         repeated = (old[0] == mark) & (old[1] > 0)
         entry = jnp.stack([mark, bans.clock, jnp.where(repeated, old[2] + 1, np.uint32(1))])
         length = (bans.clock - old[1]).astype(np.float32)
@@ -193,8 +201,7 @@ class ReactiveTabu(Tabu):
         tenure = jnp.clip(tenure, 1, min(max(land.size - 2, 1), _LONGEST_TENURE // 2))
         chaotic = visits.chaotic + (entry[2] == _OFTEN + 1)
         escape = chaotic > _CHAOTIC
-        # As a branch, this write waits for the reads above, and the table is not copied.
-        table = once(bans.clock > 0, lambda table: put(table, slot, entry), visits.table)
+        table = put(visits.table, slot, entry)
         table = once(escape, lambda table: table * np.array([[1, 1, 0]], np.uint32), table)
         visits = Visits(table, cycle, (visits.steady + 1) * ~(calm | cycling), chaotic * ~escape)
         words, state = state._replace(lore=bans._replace(tenure=tenure, own=visits)).random()

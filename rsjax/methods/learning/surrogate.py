@@ -135,7 +135,9 @@ class Surrogate(Composite):
     def proceed(self, state: Screening, scores: Scores, rng: Stream, ctx: Context) -> Screening:
         domain, size, points = ctx.domain, self.method.batch_size, self.pending(state).points
         rises = Rule().rise(Scores(scores.value), Scores(state.surface.floor), points.dtype)
-        archive = state.archive.add(domain.snap(points), scores, state.forecasts[state.chosen] - rises)
+        archive = state.archive.add(
+            domain.snap(points), scores, state.forecasts[state.chosen] - rises
+        )
         surface = Surface.of(self.model, archive, state.surface.fitted)
         stale = jnp.where(jnp.any(rises < 0), 0, state.stale + state.active.sum(dtype=np.int32))
         fresh, later = rng.spawn(), rng.spawn()
@@ -154,7 +156,9 @@ class Surrogate(Composite):
         def move_on(old: tuple[Generation, Array]) -> tuple[Generation, Array]:
             new = self._next(*old, later, ctx)
             if (lowest := surface.lowest(self.model)) is not None:
-                new = choose(jnp.isfinite(lowest).all() & (faith > 0), self._with(new, lowest, ctx), new)
+                new = choose(
+                    jnp.isfinite(lowest).all() & (faith > 0), self._with(new, lowest, ctx), new
+                )
             return new, forecast(new)
 
         enough = self._enough(generation, forecasts, faith)
@@ -178,7 +182,9 @@ class Surrogate(Composite):
         proposal, state = self.method.start(points, own)
         points, active, *_ = explicit(self.method, proposal)
         scores = ctx.unscored(len(points))
-        return strong(Generation(state, points, active, active, scores, count, no, no), points.dtype)
+        return strong(
+            Generation(state, points, active, active, scores, count, no, no), points.dtype
+        )
 
     def _enough(self, generation: Generation, forecasts: Array, faith: Array) -> Array:
         """Whether the rest of the generation can do without evaluations."""
