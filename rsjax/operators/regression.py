@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,9 +25,6 @@ class Sample(NamedTuple):
 
 class Regressor(Settings):
     """A model of the objective. A subclass gives `predict`, and mostly `fit`."""
-
-    loops: ClassVar[bool] = False
-    """Whether it holds a `lax` loop."""
 
     def slots(self, dim: int) -> int:
         """How many of the latest points it learns from."""
@@ -154,7 +151,6 @@ class Perceptron(Regressor):
         optimizer: An Optax transformation. Default: `optax.adam(0.02)`.
     """
 
-    loops = True
     hidden: int = 32
     epochs: int = 20
     optimizer: Any = None

@@ -1,18 +1,22 @@
 """The default method."""
 
+import jax.numpy as jnp
 from jax import Array
 
 from rsjax.methods.composite.restarts import Restarts
 from rsjax.methods.composite.turns import Portfolio, Table
 from rsjax.methods.discrete.choice import for_discrete
+from rsjax.methods.learning.surrogate import Surrogate
 from rsjax.methods.local.coordinate import CoordinateSearch
 from rsjax.methods.local.quasi_newton import QuasiNewton
 from rsjax.methods.model.cmaes import CMAES
 from rsjax.methods.model.cross_entropy import CrossEntropy
 from rsjax.methods.population.de import DE
-from rsjax.protocols import BOXES, EVERY_KIND, LETTERS, Method, Task
+from rsjax.operators.regression import MOST_FOR_INTERACTIONS
+from rsjax.protocols import BOXES, EVERY_KIND, LETTERS, Context, Method, Task
 
 _CONFIRMATIONS = 3
+_SMALL_BUDGET = 150  # evaluations a coordinate
 
 
 class Auto(Method):
@@ -21,9 +25,10 @@ class Auto(Method):
     In a box without constraints, three searches share the budget, and the one with the best point
     gets three times its share: quasi-Newton descents, from anywhere and from near the best point;
     CMA-ES with growing populations; and global line searches along the coordinates, for as long
-    as they lead. With constraints or other kinds of number it restarts differential evolution.
-    Noise gets cross-entropy, and permutations and strings get a discrete search. If no limit was
-    given, it stops once three independent runs have ended at the best point.
+    as they lead. With a small budget and no gradient, CMA-ES guided by a quadratic model goes
+    first, and the descents take over. With constraints or other kinds of number it restarts
+    differential evolution. Noise gets cross-entropy, and permutations and strings get a discrete
+    search. With no limit given, it stops once three independent runs have ended at the best point.
     """
 
     kinds = EVERY_KIND
@@ -49,21 +54,41 @@ def _for_boxes(task: Task, confirmations: int | None) -> Method:
     if task.pays_for_padding:
         return evolution
     descents = Restarts(QuasiNewton(), hop=0.75)
+    dim, by_values = task.domain.dim, not task.has_gradient()
+    if by_values and per_coordinate <= _SMALL_BUDGET and dim <= MOST_FOR_INTERACTIONS:
+        opening = max(0.15 * task.horizon, 6.0 * dim)
+        if task.horizon >= max(10, task.n_guesses):
+            return _Frugal((Surrogate(), descents), (1, 2), 10.0, True, opening=opening)
     if task.horizon < 40:
         return descents
     count = 3 if per_coordinate >= 400 else 2
-    parts, shares = (descents, evolution, CoordinateSearch()), (1, 6, 3)
+    # By differences, one descent takes about a hundred evaluations a coordinate.
+    first = min(max(1200 * dim / task.horizon, 1), 6) if by_values else 1
+    parts, shares = (descents, evolution, CoordinateSearch()), (first, 6, 3)
     return _Hedge(parts[:count], shares[:count], 3.0, True, least=task.horizon / 10)
 
 
-class _Hedge(Portfolio):
+class _Variant(Portfolio):
+    @property
+    def name(self) -> str:
+        return super().name.replace(type(self).__name__, "Portfolio")
+
+
+class _Frugal(_Variant):
+    """Gives the `opening` evaluations to its first part."""
+
+    opening: float = 0.0
+
+    def next_turn(self, state: Table, ctx: Context) -> Array:
+        first = state.attempts[0]
+        opens = (first.spent < self.opening) & ~first.settled
+        return jnp.where(opens, 0, super().next_turn(state, ctx))
+
+
+class _Hedge(_Variant):
     """Ends with its second part, but not before `least` evaluations."""
 
     least: float = 0.0
-
-    @property
-    def name(self) -> str:
-        return super().name.replace("_Hedge", "Portfolio")
 
     def finished(self, state: Table) -> Array:
         return state.attempts[1].converged & (state.each("spent").sum() >= self.least)

@@ -97,8 +97,8 @@ class Controlled(Method):
         return self.options[0].batch_size
 
     @property
-    def nests_loops(self) -> bool:
-        return any(option.nests_loops for option in self.options)
+    def uses_structure(self) -> bool:
+        return any(option.uses_structure for option in self.options)
 
     def draw(self, rng: Stream, domain: Domain) -> tuple[Array, list[Any]]:
         return rng.uniform(), [option.draw(rng, domain) for option in self.options]

@@ -103,7 +103,8 @@ class Surrogate(Composite):
             raise ValueError(
                 f"Surrogate models at most {MOST_COORDINATES} coordinates; got {task.domain.dim:,}."
             )
-        method = self.method.prepare(task)
+        # Moves priced by a problem's structure would not be charged here.
+        method = self.method.prepare(task._replace(structure=None))
         if self.batch > method.batch_size:
             raise ValueError(
                 f"Surrogate needs batch <= pop_size, which is {method.batch_size};"
@@ -114,10 +115,6 @@ class Surrogate(Composite):
     @property
     def batch_size(self) -> int:
         return max(self.batch, vars(self)["_guesses"])
-
-    @property
-    def nests_loops(self) -> bool:
-        return self.model.loops or self.method.nests_loops
 
     def begin(self, points: Array, ctx: Context) -> Screening:
         # These points are too few for the method, which really starts after the first step.

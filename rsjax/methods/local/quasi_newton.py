@@ -17,6 +17,7 @@ from rsjax.spaces.domain import Domain
 _MOST_PROBES, _MOST_TRIES, _MOST_BLIND = 32, 16, 8
 _GROWTH = 5.0  # of one step over the last
 _CLOSER, _CLOSEST = 2.0**-4, 2.0**-8  # shares of the reach of central differences
+_FLATTER = 2.0  # an unexplored direction, than the flattest step so far
 _HOPELESS = 1e-4  # a step's gain, over the gap to the chain's best
 
 
@@ -103,7 +104,7 @@ class QuasiNewton(Method):
         point, zero, no = points[0], jnp.zeros((), points.dtype), jnp.array(False)
         zeros, tries = jnp.zeros_like(point), jnp.zeros((), np.int32)
         line = Line(point, ctx.worst, zeros, zeros, zero, zero, tries, no)
-        memory = self._lbfgs.init(zeros)
+        memory = self._lbfgs().init(zeros)
         memory = memory._replace(weights_memory=memory.weights_memory.astype(points.dtype))
         differences = Differences.blank(ctx.domain, no, zero + 1)
         state = Descent(point, ctx.worst, line, memory, differences, no, zero + np.inf, no, tries)
@@ -219,7 +220,7 @@ class QuasiNewton(Method):
             diff_updates_memory=jnp.where(forget, 0, changes),
             weights_memory=jnp.where(forget, 0, memory.weights_memory * (unit / former_unit)),
         )
-        uphill, memory = self._lbfgs.update(slopes / unit, given, jnp.zeros_like(point))
+        uphill, memory = self._uphill(slopes / unit, given)
         direction = jnp.where(held, 0, -uphill)
         steepest = (given.count <= 0) | ~jnp.isfinite(direction).all()
         last = _largest((point - line.origin) / domain.unit)
@@ -251,11 +252,38 @@ class QuasiNewton(Method):
         gap = ctx.rule.rise(state.score, ctx.best, state.gain.dtype)
         return jnp.isfinite(gap) & (state.gain < _HOPELESS * gap)
 
-    @property
-    def _lbfgs(self) -> Any:
+    def _uphill(self, slopes: Array, memory: Any) -> tuple[Array, Any]:
+        """The slopes times the inverse curvature, and the memory with the latest pair entered.
+
+        L-BFGS takes unexplored directions to be as curved as the last step, which is mostly a steep
+        one. It mends too long a step at once but too short a one slowly, which in a narrow valley
+        costs many gradients. Where those are dear, it is better to guess flat.
+        """
+        origin = jnp.zeros_like(slopes)
+        if self.gradient or len(slopes) > len(memory.weights_memory):
+            return self._lbfgs().update(slopes, memory, origin)
+        step, change = -memory.params, slopes - memory.updates
+        former = jnp.sum(memory.diff_params_memory**2, axis=1) * memory.weights_memory
+        bend = jnp.sum(step * change)
+        flattest = jnp.maximum(former.max(), jnp.where(bend > 0, jnp.sum(step**2) / bend, 0))
+        scale = jnp.where((flattest > 0) & (memory.count > 0), _FLATTER * flattest, 1)
+        # Optax starts from the identity, which stands for `scale` in these units of slope.
+        plain = self._lbfgs(scale_init_precond=False)
+        uphill, memory = plain.update(scale * slopes, _rescaled(memory, scale), origin)
+        return uphill, _rescaled(memory, 1 / scale)
+
+    def _lbfgs(self, **options: Any) -> Any:
         import optax
 
-        return optax.scale_by_lbfgs(self.memory)
+        return optax.scale_by_lbfgs(self.memory, **options)
+
+
+def _rescaled(memory: Any, scale: Array) -> Any:
+    return memory._replace(
+        updates=memory.updates * scale,
+        diff_updates_memory=memory.diff_updates_memory * scale,
+        weights_memory=memory.weights_memory / scale,
+    )
 
 
 def _infeasible(score: Scores, rule: Rule) -> Array:
