@@ -16,7 +16,7 @@ from rsjax.operators.regression import MOST_FOR_INTERACTIONS
 from rsjax.protocols import BOXES, EVERY_KIND, LETTERS, Context, Method, Task
 
 _CONFIRMATIONS = 3
-_SMALL_BUDGET = 150  # evaluations a coordinate
+_MODELLED = range(10, 151)  # evaluations a coordinate; with fewer, a descent gets further
 
 
 class Auto(Method):
@@ -55,10 +55,9 @@ def _for_boxes(task: Task, confirmations: int | None) -> Method:
         return evolution
     descents = Restarts(QuasiNewton(), hop=0.75)
     dim, by_values = task.domain.dim, not task.has_gradient()
-    if by_values and per_coordinate <= _SMALL_BUDGET and dim <= MOST_FOR_INTERACTIONS:
+    if by_values and per_coordinate in _MODELLED and dim <= MOST_FOR_INTERACTIONS:
         opening = max(0.15 * task.horizon, 6.0 * dim)
-        if task.horizon >= max(10, task.n_guesses):
-            return _Frugal((Surrogate(), descents), (1, 2), 10.0, True, opening=opening)
+        return _Frugal((Surrogate(), descents), (1, 2), 10.0, True, opening=opening)
     if task.horizon < 40:
         return descents
     count = 3 if per_coordinate >= 400 else 2
