@@ -11,7 +11,7 @@ from jax import Array
 from rsjax.protocols import Policy
 from rsjax.settings import Settings
 
-_LEVELS = (0.03, 0.12)  # of the reward, between a stalled, a slow and a quick search
+_LEVELS = (0.004, 0.015)  # of the reward, between a stalled, a slow and a quick search
 
 
 def upper_bound(mean: Any, pulls: Any, caution: Any) -> Any:
@@ -64,8 +64,8 @@ class Bandit(Learner):
     Interval estimation (Streeter and Smith 2006) on discounted counts.
     """
 
-    memory: float = 50.0
-    caution: float = 0.02
+    memory: float = 30.0
+    caution: float = 0.002
 
     def check(self) -> None:
         self.check_number("memory", 1, above=True)

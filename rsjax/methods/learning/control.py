@@ -21,6 +21,7 @@ from rsjax.settings import strong
 from rsjax.spaces.base import is_traced
 from rsjax.spaces.domain import Domain
 
+_MOST_JUDGED = 100  # points of a generation, as each is compared with the whole elite
 _RECENT = 0.2  # the weight of an option's latest reward in its recent mean
 
 
@@ -30,15 +31,17 @@ class Steering(NamedTuple):
     option: Array  # behind the pending points
     situation: Array
     elite: Scores  # the best so far, as many as a population
+    places: Array  # their points
     rewards: Array  # each option's recent mean
 
 
 class Controlled(Method):
     """Learns which of several settings or operators works best, and switches as the search goes.
 
-    The options share one population, and the learner picks one for each generation. Its reward is
-    the share of the new points that rank among the best `pop_size` so far, so the objective's scale
-    does not matter. `Result.policy` holds what was learned.
+    The options share one population, and the learner picks one for each generation. A new point
+    earns a reward if it ranks among the best `pop_size` so far: its squared distance to the nearest
+    of those, over their usual one. Success alone would favour timid steps. Neither the objective's
+    scale nor a variable's matters. `Result.policy` holds what was learned.
 
     Args:
         options: Variants of one population method, with one `pop_size`. Default: `DE` with
@@ -111,7 +114,8 @@ class Controlled(Method):
         blank = np.zeros(self._shape)
         policy = Policy(*(jnp.asarray(x, points.dtype) for x in self.policy or (blank, blank)))
         rewards = jnp.full(len(self.options), np.nan, points.dtype)
-        return proposal, Steering(state, policy, zero, zero, ctx.unscored(len(points)), rewards)
+        elite = ctx.unscored(len(points))
+        return proposal, Steering(state, policy, zero, zero, elite, points, rewards)
 
     def update(self, state: Steering, points: Array, scores: Scores, ctx: Context) -> Steering:
         def update(option: Method) -> Any:
@@ -120,7 +124,10 @@ class Controlled(Method):
         inner = lax.switch(state.option, [partial(update, option) for option in self.options])
         everyone = state.elite.join(scores)
         best = order(everyone, ctx.rule, len(points))
-        reward = jnp.mean(best >= len(points), dtype=points.dtype)
+        entered = jnp.zeros(2 * len(points), bool).at[best].set(True)[len(points) :]
+        judged = slice(None, None, -(-len(points) // _MOST_JUDGED))
+        reward = jnp.mean(entered[judged] * _novelty(points[judged], state.places))
+        places = jnp.concatenate([state.places, points])[best]
         # The first population is nobody's merit, and a stopped chain's scores are void.
         counts = (ctx.step > 1) & scores.valid.any()
         taken, recent = jnp.arange(len(self.options)) == state.option, state.rewards
@@ -129,7 +136,7 @@ class Controlled(Method):
         after = self.learner.situation(Signs(jnp.nan_to_num(rewards, nan=1), ctx.progress))
         policy = self.learner.learn(state.policy, state.situation, state.option, reward, after)
         policy = choose(counts, policy, state.policy)
-        return Steering(inner, policy, state.option, after, everyone.take(best), rewards)
+        return Steering(inner, policy, state.option, after, everyone.take(best), places, rewards)
 
     def generate(self, state: Steering, noise: Any, ctx: Context) -> tuple[Proposal, Steering]:
         def generate(option: Method, noise: Any) -> tuple[Proposal, Any]:
@@ -144,3 +151,12 @@ class Controlled(Method):
 
     def converged(self, state: Steering) -> Array | None:
         return self.options[0].converged(state.state)
+
+
+def _novelty(points: Array, known: Array) -> Array:
+    """Each point's squared distance to the nearest known one, over the usual among those; to 1."""
+    extent = jnp.ptp(known, axis=0)
+    points, known = ((x - known[0]) / jnp.where(extent > 0, extent, 1) for x in (points, known))
+    products = jnp.matmul(points, known.T, precision="highest")
+    nearest = jnp.sum(points**2, axis=1) + jnp.min(jnp.sum(known**2, axis=1) - 2 * products, axis=1)
+    return jnp.nan_to_num(jnp.clip(nearest / (2 * jnp.var(known, axis=0).sum()), 0, 1))
