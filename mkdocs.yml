@@ -16,6 +16,7 @@ nav:
       - methods.md
       - default.md
       - two-phase.md
+      - learning.md
       - annealing.md
       - step-search.md
       - model-search.md

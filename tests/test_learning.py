@@ -1,5 +1,9 @@
 """Surrogates and online control."""
 
+import runpy
+import sys
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -97,8 +101,6 @@ def valley(x, shift=1.0):
 
 
 def test_a_model_is_trusted_as_far_as_it_ranks_well(unoptimized):
-    """CMA-ES alone needs 1,500 evaluations to get this close."""
-
     class Contrary(ops.Quadratic):
         def predict(self, fitted, points):
             return -super().predict(fitted, points)
@@ -108,7 +110,7 @@ def test_a_model_is_trusted_as_far_as_it_ranks_well(unoptimized):
         assert result.fun == valley(result.x) and result.nfev == budget
         return result.fun
 
-    assert errors(rs.Surrogate(), 300) < 1e-6
+    assert errors(rs.Surrogate(), 300) < 1e-6 < 1 < errors(rs.CMAES(), 300)
     assert errors(rs.Surrogate(model=Contrary()), 2000) < 1e-3
 
 
@@ -124,9 +126,11 @@ def test_screening_helps_another_method_over_many_chains(model):
 
 
 def test_a_model_does_not_lead_past_a_constraint(unoptimized):
-    result = rs.minimize(rs.host(lambda x: x @ x), [(-5, 5)] * 3, "Surrogate", max_evals=600,
-                         constraints=lambda x: 3 - x.sum(), seed=0)  # fmt: skip
-    assert result.x.sum() >= 3 and result.fun == pytest.approx(3, abs=0.05)
+    space = {"x": rs.Real(-5, 5, shape=2), "n": rs.Integer(-20, 20)}
+    result = rs.minimize(rs.host(lambda p: p["x"] @ p["x"] + (p["n"] - 6.8) ** 2), space, seed=0,
+                         constraints=lambda p: 2 - p["x"].sum(), max_evals=450)  # fmt: skip
+    assert result.method.name == "Restarts(Surrogate(CMAES))" and result.x["n"] == 7
+    assert result.x["x"].sum() >= 2 and result.fun == pytest.approx(2.04, abs=0.02)
 
 
 def test_auto_solves_valleys_and_terraces_in_few_evaluations(unoptimized):
@@ -144,7 +148,7 @@ def test_auto_solves_valleys_and_terraces_in_few_evaluations(unoptimized):
 
 
 def test_differences_cross_a_narrow_valley_in_few_gradients(unoptimized):
-    """With L-BFGS's usual first guess of the curvature, the median is above 1."""
+    """L-BFGS's usual first guess of the curvature fails this."""
     axes = stats.ortho_group.rvs(10, random_state=0) * np.geomspace(1, 1e3, 10)
     result = rs.minimize(rs.host(lambda x: np.sum(((x - 1) @ axes) ** 2)), [(-5, 5)] * 10,
                          "QuasiNewton", chains=5, max_evals=500, seed=0)  # fmt: skip
@@ -229,3 +233,11 @@ def test_policies_are_pooled_and_followed_from_the_start():
 def test_bad_settings_are_named(make, dim, words):
     with pytest.raises((TypeError, ValueError), match=words):
         rs.minimize(jnp.sum, [(0, 1)] * dim, make())
+
+
+def test_the_example_picks_better_than_any_single_method(monkeypatch, capsys, unoptimized):
+    monkeypatch.setattr(sys, "argv", ["", "3", "3", "10"])  # separable Rastrigin, a rotated valley
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "learn_from_study.py"))
+    lines = [line.rsplit(maxsplit=1) for line in capsys.readouterr().out.splitlines()[-5:]]
+    digits = {name: float(figure) for name, figure in lines}
+    assert digits["best in hindsight"] >= digits["linear model"] > digits["single best method"]

@@ -25,10 +25,10 @@ class Auto(Method):
     In a box without constraints, three searches share the budget, and the one with the best point
     gets three times its share: quasi-Newton descents, from anywhere and from near the best point;
     CMA-ES with growing populations; and global line searches along the coordinates, for as long
-    as they lead. With a small budget and no gradient, CMA-ES guided by a quadratic model goes
-    first, and the descents take over. With constraints or other kinds of number it restarts
-    differential evolution. Noise gets cross-entropy, and permutations and strings get a discrete
-    search. With no limit given, it stops once three independent runs have ended at the best point.
+    as they lead. With constraints or other kinds of number it restarts differential evolution.
+    With a small budget and no gradient, CMA-ES guided by a quadratic model takes the place of
+    either evolution. Noise gets cross-entropy, and permutations and strings get a discrete search.
+    If no limit was given, it stops once three independent runs have ended at the best point.
     """
 
     kinds = EVERY_KIND
@@ -41,8 +41,17 @@ class Auto(Method):
             return for_discrete(task)
         confirmations = _CONFIRMATIONS if task.open_ended else None
         if task.constrained or not kinds <= BOXES:
-            return Restarts(DE(), confirmations=confirmations).prepare(task)
+            part = Surrogate() if _wants_model(task) else DE()
+            return Restarts(part, confirmations=confirmations).prepare(task)
         return _for_boxes(task, confirmations).prepare(task)
+
+
+def _wants_model(task: Task) -> bool:
+    """Few evaluations, and reals with no gradient: the marks of a costly simulation."""
+    kinds, dim = task.domain.kinds, task.domain.dim
+    fits = bool(kinds & BOXES) and kinds <= BOXES | {"integer"} and dim <= MOST_FOR_INTERACTIONS
+    few = task.horizon // dim in _MODELLED
+    return fits and few and not task.pays_for_padding and not task.has_gradient()
 
 
 def _for_boxes(task: Task, confirmations: int | None) -> Method:
@@ -54,15 +63,14 @@ def _for_boxes(task: Task, confirmations: int | None) -> Method:
     if task.pays_for_padding:
         return evolution
     descents = Restarts(QuasiNewton(), hop=0.75)
-    dim, by_values = task.domain.dim, not task.has_gradient()
-    if by_values and per_coordinate in _MODELLED and dim <= MOST_FOR_INTERACTIONS:
-        opening = max(0.15 * task.horizon, 6.0 * dim)
+    if _wants_model(task):
+        opening = max(0.15 * task.horizon, 6.0 * task.domain.dim)
         return _Frugal((Surrogate(), descents), (1, 2), 10.0, True, opening=opening)
     if task.horizon < 40:
         return descents
     count = 3 if per_coordinate >= 400 else 2
     # By differences, one descent takes about a hundred evaluations a coordinate.
-    first = min(max(1200 * dim / task.horizon, 1), 6) if by_values else 1
+    first = 1 if task.has_gradient() else min(max(1200 / max(per_coordinate, 1), 1), 6)
     parts, shares = (descents, evolution, CoordinateSearch()), (first, 6, 3)
     return _Hedge(parts[:count], shares[:count], 3.0, True, least=task.horizon / 10)
 
