@@ -22,7 +22,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dim", type=int, default=10)
     parser.add_argument("--budget", type=int, default=20_000)
-    parser.add_argument("--chains", type=int, default=4)
+    parser.add_argument("--chains", type=int, default=3)
     parser.add_argument("--instances", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     given = parser.parse_args()
     limits = {"chains": given.chains, "max_evals": given.budget, "seed": 0}
