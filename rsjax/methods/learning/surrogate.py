@@ -31,7 +31,7 @@ class Generation(NamedTuple):
     active: Array  # which the method wants evaluated
     waiting: Array  # which of those have not been evaluated
     scores: Scores
-    count: Array  # of generations before this one
+    age: Array  # the generations before this one
     converged: Array
     settled: Array
 
@@ -190,12 +190,12 @@ class Surrogate(Composite):
         least = 0 if isinstance(self.method, CMAES) else 0.25
         share = jnp.maximum(1 - faith, least)
         enough = done.sum() >= jnp.maximum(share * generation.active.sum(), 1)
-        reliable = jnp.all(sound | ~done) & jnp.isfinite(forecasts).all() & (generation.count > 0)
+        reliable = jnp.all(sound | ~done) & jnp.isfinite(forecasts).all() & (generation.age > 0)
         return (enough & reliable) | ~generation.waiting.any()
 
     def _next(self, old: Generation, forecasts: Array, rng: Stream, ctx: Context) -> Generation:
         method, scores = self.method, old.scores
-        own = ctx._replace(step=old.count + 1, gradient=None)
+        own = ctx._replace(step=old.age + 1, gradient=None)
         if isinstance(method, CMAES):
             best = scores.take(best_index(scores, ctx.rule))
             scores = choose(old.waiting.any(), _as_scores(forecasts, best), scores)
