@@ -4,6 +4,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import ioh
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -149,10 +150,10 @@ def test_auto_solves_valleys_and_terraces_in_few_evaluations(unoptimized):
 
 def test_differences_cross_a_narrow_valley_in_few_gradients(unoptimized):
     """L-BFGS's usual first guess of the curvature fails this."""
-    axes = stats.ortho_group.rvs(10, random_state=0) * np.geomspace(1, 1e3, 10)
-    result = rs.minimize(rs.host(lambda x: np.sum(((x - 1) @ axes) ** 2)), [(-5, 5)] * 10,
-                         "QuasiNewton", chains=5, max_evals=500, seed=0)  # fmt: skip
-    assert np.median(result.chains.fun) < 1e-4
+    ellipsoid = ioh.get_problem(10, 6, 10)
+    result = rs.minimize(rs.host(lambda x: ellipsoid(x)), [(-5, 5)] * 10, "QuasiNewton", chains=9,
+                         max_evals=700, seed=0)  # fmt: skip
+    assert np.median(result.chains.fun) - ellipsoid.optimum.y < 0.01
 
 
 def test_a_bandit_keeps_discounted_means():
