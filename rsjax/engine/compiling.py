@@ -24,6 +24,7 @@ elif jax.__version_info__ < (0, 11):
     CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
+@functools.lru_cache(maxsize=128)
 def compiled(fun: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit(fun)`, tuned when it is outermost: JAX refuses options on an inner `jit`."""
     plain = jax.jit(fun)

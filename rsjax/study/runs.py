@@ -75,3 +75,32 @@ def checked_target(target: Any, name: str = "target") -> float:
     if number.ndim or number.dtype.kind not in "iuf" or not np.isfinite(number):
         raise ValueError(f"{name} must be one finite number; got {target!r}.")
     return float(target)
+
+
+def measured(
+    subject: Any, row: list[Runs], value_type: np.dtype
+) -> tuple[ProblemFacts, list[Runs]]:
+    """A problem's facts, and its runs with errors from the optimum or else the best value found."""
+    optimum, offset = subject.optimum, subject.offset
+    if optimum is None:
+        best = min(float(runs.final.min()) for runs in row)
+        optimum = offset = best if np.isfinite(best) else 0.0
+        row = [dataclasses.replace(runs, errors=runs.errors - offset) for runs in row]
+    rounds = value_type.kind == "f" and offset != 0
+    resolution = float(np.spacing(value_type.type(abs(offset)))) if rounds else 0.0
+    known = subject.optimum is not None
+    if value_type.kind == "f":
+        resolution = max(resolution, _undershoot(subject, row, value_type))
+    return ProblemFacts(subject.name, subject.dim, optimum, known, resolution), row
+
+
+def _undershoot(subject: Any, row: list[Runs], value_type: np.dtype) -> float:
+    """How far noise, or rounding inside the objective, took a run below the optimum."""
+    errors = np.concatenate([runs.errors for runs in row])
+    depth = -float(errors.min(initial=0))
+    if depth <= 0 or subject.noisy:
+        return abs(depth)
+    firsts = np.concatenate([runs.errors[runs.evals == 1] for runs in row])
+    size = abs(subject.offset) + (np.median(np.abs(firsts)) if len(firsts) else 0)
+    # Anything deeper has really beaten a best known value.
+    return depth if depth <= 16 * np.finfo(value_type).eps * size else 0.0
