@@ -1,18 +1,22 @@
 """The default method."""
 
+import jax.numpy as jnp
 from jax import Array
 
 from rsjax.methods.composite.restarts import Restarts
 from rsjax.methods.composite.turns import Portfolio, Table
 from rsjax.methods.discrete.choice import for_discrete
+from rsjax.methods.learning.surrogate import Surrogate
 from rsjax.methods.local.coordinate import CoordinateSearch
 from rsjax.methods.local.quasi_newton import QuasiNewton
 from rsjax.methods.model.cmaes import CMAES
 from rsjax.methods.model.cross_entropy import CrossEntropy
 from rsjax.methods.population.de import DE
-from rsjax.protocols import BOXES, EVERY_KIND, LETTERS, Method, Task
+from rsjax.operators.regression import MOST_FOR_INTERACTIONS
+from rsjax.protocols import BOXES, EVERY_KIND, LETTERS, Context, Method, Task
 
 _CONFIRMATIONS = 3
+_MODELLED = range(10, 151)  # evaluations a coordinate; with fewer, a descent gets further
 
 
 class Auto(Method):
@@ -22,8 +26,9 @@ class Auto(Method):
     gets three times its share: quasi-Newton descents, from anywhere and from near the best point;
     CMA-ES with growing populations; and global line searches along the coordinates, for as long
     as they lead. With constraints or other kinds of number it restarts differential evolution.
-    Noise gets cross-entropy, and permutations and strings get a discrete search. If no limit was
-    given, it stops once three independent runs have ended at the best point.
+    With a small budget and no gradient, CMA-ES guided by a quadratic model takes the place of
+    either evolution. Noise gets cross-entropy, and permutations and strings get a discrete search.
+    If no limit was given, it stops once three independent runs have ended at the best point.
     """
 
     kinds = EVERY_KIND
@@ -36,8 +41,17 @@ class Auto(Method):
             return for_discrete(task)
         confirmations = _CONFIRMATIONS if task.open_ended else None
         if task.constrained or not kinds <= BOXES:
-            return Restarts(DE(), confirmations=confirmations).prepare(task)
+            part = Surrogate() if _wants_model(task) else DE()
+            return Restarts(part, confirmations=confirmations).prepare(task)
         return _for_boxes(task, confirmations).prepare(task)
+
+
+def _wants_model(task: Task) -> bool:
+    """Few evaluations, and reals with no gradient: the marks of a costly simulation."""
+    kinds, dim = task.domain.kinds, task.domain.dim
+    fits = bool(kinds & BOXES) and kinds <= BOXES | {"integer"} and dim <= MOST_FOR_INTERACTIONS
+    few = task.horizon // dim in _MODELLED
+    return fits and few and not task.pays_for_padding and not task.has_gradient()
 
 
 def _for_boxes(task: Task, confirmations: int | None) -> Method:
@@ -49,21 +63,39 @@ def _for_boxes(task: Task, confirmations: int | None) -> Method:
     if task.pays_for_padding:
         return evolution
     descents = Restarts(QuasiNewton(), hop=0.75)
+    if _wants_model(task):
+        opening = max(0.15 * task.horizon, 6.0 * task.domain.dim)
+        return _Frugal((Surrogate(), descents), (1, 2), 10.0, True, opening=opening)
     if task.horizon < 40:
         return descents
     count = 3 if per_coordinate >= 400 else 2
-    parts, shares = (descents, evolution, CoordinateSearch()), (1, 6, 3)
+    # By differences, one descent takes about a hundred evaluations a coordinate.
+    first = 1 if task.has_gradient() else min(max(1200 / max(per_coordinate, 1), 1), 6)
+    parts, shares = (descents, evolution, CoordinateSearch()), (first, 6, 3)
     return _Hedge(parts[:count], shares[:count], 3.0, True, least=task.horizon / 10)
 
 
-class _Hedge(Portfolio):
+class _Variant(Portfolio):
+    @property
+    def name(self) -> str:
+        return super().name.replace(type(self).__name__, "Portfolio")
+
+
+class _Frugal(_Variant):
+    """Gives the `opening` evaluations to its first part."""
+
+    opening: float = 0.0
+
+    def next_turn(self, state: Table, ctx: Context) -> Array:
+        first = state.attempts[0]
+        opens = (first.spent < self.opening) & ~first.settled
+        return jnp.where(opens, 0, super().next_turn(state, ctx))
+
+
+class _Hedge(_Variant):
     """Ends with its second part, but not before `least` evaluations."""
 
     least: float = 0.0
-
-    @property
-    def name(self) -> str:
-        return super().name.replace("_Hedge", "Portfolio")
 
     def finished(self, state: Table) -> Array:
         return state.attempts[1].converged & (state.each("spent").sum() >= self.least)
