@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_mean, domain_of, rastrigin, sphere, stream
+from helpers import assert_mean, context, domain_of, rastrigin, sphere, stream
 from scipy.stats import ortho_group
 from tracks import track
 
@@ -39,11 +39,12 @@ def test_rates_are_those_of_the_tutorial():
 
 @pytest.mark.parametrize("diagonal", [False, True])
 def test_random_ranks_change_nothing_on_average(diagonal):
-    domain, rates = domain_of(rs.Real(-1e3, 1e3, shape=6)), Rates.of(12, 6, diagonal, True)
+    ctx, rates = context(rs.Real(-1e3, 1e3, shape=6)), Rates.of(12, 6, diagonal, True)
+    domain = ctx.domain
 
     def generation(normals):
         paths = {"step_path": normals[-1], "shape_path": normals[-2]}
-        model = Ellipsoid.around(jnp.zeros(6), 1 / 2000, domain, diagonal)._replace(**paths)
+        model = Ellipsoid.around(jnp.zeros(6), 1 / 2000, ctx, diagonal)._replace(**paths)
         return model.adapt(*rates.moments(normals[:12], jnp.arange(12), diagonal), rates, domain)
 
     models = jax.jit(jax.vmap(generation))(stream().normal((4000, 14, 6)))
@@ -120,3 +121,11 @@ def test_lshade_tunes_itself_to_opposite_needs():
 
     assert np.all(medians("LSHADE") < 1e-4)
     assert medians(rs.DE(crossover=0.1))[1] > 1 and medians(rs.DE(crossover=1.0))[0] > 1
+
+
+def test_bounds_do_not_slow_the_start():
+    def final(space):
+        result = rs.minimize(sphere, space, rs.CMAES(60), chains=8, max_evals=2400, seed=0)
+        return np.median(result.chains.fun)
+
+    assert final(rs.Real(-4, 6, shape=30)) < 2 * final(rs.Real(start=np.ones(30), scale=5))

@@ -16,6 +16,7 @@ from jax import Array
 
 from rsjax.operators.folding import fold, mirror, unfold
 from rsjax.operators.models import usable_deviation
+from rsjax.protocols import Context
 from rsjax.spaces.domain import Domain, Part
 
 
@@ -70,12 +71,14 @@ class Ellipsoid(NamedTuple):
     factor: Array | None  # with rows of length 1; None for the diagonal form
     step_path: Array  # both paths are sums of normals
     shape_path: Array
+    guided: Array  # whether the first batch held a guess
 
     @staticmethod
-    def around(point: Array, step: Any, domain: Domain, diagonal: bool) -> Ellipsoid:
+    def around(point: Array, step: Any, ctx: Context, diagonal: bool) -> Ellipsoid:
+        domain, guided = ctx.domain, jnp.asarray(ctx.n_guesses > 0)
         factor = None if diagonal else jnp.eye(domain.dim, dtype=domain.dtype)
         zeros = jnp.zeros_like(point)
-        return Ellipsoid(unfold(domain, point), step * domain.unit, factor, zeros, zeros)
+        return Ellipsoid(unfold(domain, point), step * domain.unit, factor, zeros, zeros, guided)
 
     def sample(self, normals: Array, domain: Domain) -> Array:
         if self.factor is not None:
@@ -113,4 +116,5 @@ class Ellipsoid(NamedTuple):
             factor *= (side / stretch)[:, None]
         deviation = jnp.minimum(self.deviation * stretch * growth, (domain.high - domain.low) / 3)
         whole = Part("numbers", slice(None), domain, dim)
-        return Ellipsoid(mean, usable_deviation(deviation, mean, whole), factor, step_path, path)
+        deviation = usable_deviation(deviation, mean, whole)
+        return Ellipsoid(mean, deviation, factor, step_path, path, self.guided)

@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 
 from rsjax.operators.adaptation import Ellipsoid, Rates
-from rsjax.operators.branching import choose
+from rsjax.operators.branching import when
 from rsjax.operators.folding import unfold
-from rsjax.operators.ranking import leader, ranks
+from rsjax.operators.ranking import ranks
 from rsjax.operators.stagnation import Watch
 from rsjax.protocols import BOXES, LETTERS, Context, PopulationMethod, Proposal, Scores, Task
 from rsjax.randomness import Stream
@@ -31,8 +31,8 @@ class CMAES(PopulationMethod):
     """CMA-ES: learns the scale and the orientation of a valley from ranks alone.
 
     The best choice for ill-conditioned, rotated or kinked objectives; with a large population, or
-    inside `Restarts(growth="bipop")`, also for rugged ones with an overall trend. It starts at the
-    best of a first batch of guesses and uniform points. Samples fold back smoothly at the bounds,
+    inside `Restarts(growth="bipop")`, also for rugged ones with an overall trend. It starts among
+    the best of a first batch of uniform points, or with guesses at the very best. Samples fold back smoothly at the bounds,
     and an integer's deviation never falls below what now and then changes it.
 
     Args:
@@ -76,7 +76,7 @@ class CMAES(PopulationMethod):
         return rng.normal((self.batch_size, domain.dim))
 
     def start(self, points: Array, ctx: Context) -> tuple[Proposal, Strategy]:
-        model = Ellipsoid.around(points[0], self.step, ctx.domain, self.diagonal)
+        model = Ellipsoid.around(points[0], self.step, ctx, self.diagonal)
         watch = Watch.blank(ctx) if vars(self)["_watched"] else None
         return Proposal(points), Strategy(model, jnp.zeros_like(points), watch)
 
@@ -99,12 +99,24 @@ def next_model(
 ) -> Ellipsoid:
     """`adapted`, except that the first batch only places the mean, and an invalid one widens."""
     first, lost = ctx.step == 1, ~scores.valid.any()
-    placed = old._replace(mean=unfold(ctx.domain, leader(points, scores, ctx.rule)[0]))
-    model = choose(first, placed, adapted)
+    model = when(first, lambda _: old._replace(mean=_first_mean(old, points, scores, ctx)), adapted)
     wider = jnp.minimum(1.5 * old.deviation, ctx.domain.unit / 3)
     return model._replace(
         deviation=jnp.where(lost, jnp.maximum(model.deviation, wider), model.deviation)
     )
+
+
+def _first_mean(old: Ellipsoid, points: Array, scores: Scores, ctx: Context) -> Array:
+    """The weighted mean of the better half; or the best point, if a guess was given.
+
+    A single uniform point lies near many faces, where folding hides the slope for many steps.
+    """
+    places = ranks(scores, ctx.rule)
+    weights = jnp.maximum(math.log((len(points) + 1) / 2) - jnp.log1p(places), 0) * scores.valid
+    alone = old.guided | ~scores.valid.any()
+    weights = jnp.where(alone, places == 0, weights).astype(points.dtype)
+    mean = jnp.sum((weights / weights.sum())[:, None] * points, axis=0)
+    return unfold(ctx.domain, ctx.domain.project(mean))
 
 
 def is_settled(model: Ellipsoid, watch: Watch, size: Any, ctx: Context) -> Array:

@@ -61,7 +61,7 @@ class GrowingCMAES(Method):
         return rng.spawn()
 
     def start(self, points: Array, ctx: Context) -> tuple[Proposal, Gathering]:
-        model = Ellipsoid.around(points[0], self.base.step, ctx.domain, self.base.diagonal)
+        model = Ellipsoid.around(points[0], self.base.step, ctx, self.base.diagonal)
         zero, scores = jnp.zeros((), np.int32), ctx.unscored(self.most_blocks, len(points))
         state = Gathering(model, Watch.blank(ctx), zero + 1, zero, scores, jnp.zeros(2, np.uint32))
         return Proposal(points), state
