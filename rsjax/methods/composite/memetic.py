@@ -12,16 +12,18 @@ from rsjax.methods.composite.local_part import (
     carry_on,
     check_local,
     launch,
-    local_kinds,
     prepare_local,
     prepared,
     strict,
 )
 from rsjax.methods.composite.parts import Attempt, Composite, cost
+from rsjax.methods.discrete.descent import LocalSearch
 from rsjax.methods.population.de import DE
+from rsjax.methods.population.ga import GA
+from rsjax.methods.trajectory.single_point import SimulatedAnnealing
 from rsjax.operators.branching import choose, when
 from rsjax.operators.ranking import best_index
-from rsjax.protocols import Context, Method, Proposal, Scores, Task
+from rsjax.protocols import CONTINUOUS, EVERY_KIND, LETTERS, Context, Method, Proposal, Scores, Task
 from rsjax.randomness import Stream
 from rsjax.settings import strong
 
@@ -53,32 +55,44 @@ class Memetic(Composite):
     improved values.
 
     Args:
-        population: Any method that needs no gradients.
-        local, local_evals: As for `Multistart`.
+        population: Any method that needs no gradients. Default: `DE()`, or `GA()` for strings
+            and for spaces with a permutation.
+        local: Any method. Default: for real variables as in `Multistart`; for discrete ones
+            `LocalSearch()`, which uses a problem's move costs; for a mix, annealing at
+            temperature 0.
+        local_evals: As for `Multistart`.
         share: The local searches' share of the evaluations. At 1, every point is refined.
 
     After Moscato (1989).
     """
 
-    population: Method = DE()
+    population: Method | None = None
     local: Method | None = None
     local_evals: float | None = None
     share: float = 0.5
 
     def check(self) -> None:
-        self.check_type("population", Method)
+        if self.population is not None:
+            self.check_type("population", Method)
         check_local(self)
         self.check_number("share", 0, 1)
 
     def parts(self) -> tuple[Method, ...]:
-        return self.population, prepared(self.local)
+        return self.breeder, prepared(self.local)
+
+    @property
+    def breeder(self) -> Method:
+        return prepared(self.population)
 
     @property
     def kinds(self) -> frozenset[str]:  # type: ignore[override]
-        return self.population.kinds & local_kinds(self.local)
+        given = (part.kinds for part in (self.population, self.local) if part is not None)
+        return EVERY_KIND.intersection(*given)
 
     def prepare(self, task: Task) -> Method:
-        population = self.population.prepare(task)
+        kinds = task.domain.kinds
+        usual = GA() if "permutation" in kinds or kinds <= LETTERS else DE()
+        population = (self.population or usual).prepare(task)
         if population.needs_gradient:
             raise ValueError(
                 "Memetic needs a population method without gradients;"
@@ -90,7 +104,7 @@ class Memetic(Composite):
         if task.n_guesses > size:
             raise ValueError(f"x0 holds {task.n_guesses} guesses, but Memetic starts from {size}.")
         width = size if task.constrained or task.noisy else max(math.isqrt(size), task.n_guesses)
-        local = prepare_local(self.local, self.local_evals, task)
+        local = prepare_local(self.local or _discrete_local(kinds), self.local_evals, task)
         return self.evolve(
             population=population, **local, _width=min(width, size), _guesses=task.n_guesses
         )
@@ -100,8 +114,8 @@ class Memetic(Composite):
         return max(prepared(self.local).batch_size, vars(self)["_width"])
 
     def begin(self, points: Array, ctx: Context) -> State:
-        first = jnp.resize(points, (self.population.batch_size, ctx.domain.dim))
-        population = Attempt.launch(self.population, first, ctx, ctx.horizon, ctx.n_guesses)
+        first = jnp.resize(points, (self.breeder.batch_size, ctx.domain.dim))
+        population = Attempt.launch(self.breeder, first, ctx, ctx.horizon, ctx.n_guesses)
         idle = Attempt.launch(prepared(self.local), points, strict(ctx), self.local_evals, 1)
         state = State(population, _brood(population, ctx), idle, jnp.array(False), idle.spent)
         return strong(state, points.dtype)
@@ -110,7 +124,7 @@ class Memetic(Composite):
         return choose(state.searching, self.padded(state.search.proposal), self._slice(state))
 
     def proceed(self, state: State, scores: Scores, rng: Stream, ctx: Context) -> State:
-        if self.batch_size < self.population.batch_size:
+        if self.batch_size < self.breeder.batch_size:
             state = when(ctx.step == 1, lambda state: self._fill(state, rng, ctx), state)
         search, ended = carry_on(
             prepared(self.local), state.search, state.searching, scores, rng, ctx
@@ -134,13 +148,13 @@ class Memetic(Composite):
 
         def breed(old: tuple[Attempt, Brood]) -> tuple[Attempt, Brood]:
             population, brood = old
-            if self.population.adopts:
+            if self.breeder.adopts:
                 told = population.proposal._replace(points=brood.points)
                 population = population._replace(proposal=told)
             # Its schedules follow the whole run's progress.
             spent = ctx.progress * population.allowance - cost(population.proposal)
             population = population._replace(spent=spent)
-            population = population.advance(self.population, brood.scores, rng, ctx)
+            population = population.advance(self.breeder, brood.scores, rng, ctx)
             return population, _brood(population, ctx)
 
         population, brood = when(free & ~go, breed, (state.population, brood))
@@ -152,9 +166,9 @@ class Memetic(Composite):
     def _fill(self, state: State, rng: Stream, ctx: Context) -> State:
         """Draw the rest of the first generation, for which `begin` had too few points."""
         tried = state.brood.points[: self.batch_size]
-        points = ctx.domain.sample(rng, self.population.batch_size).at[: len(tried)].set(tried)
+        points = ctx.domain.sample(rng, self.breeder.batch_size).at[: len(tried)].set(tried)
         guesses = vars(self)["_guesses"]
-        population = Attempt.launch(self.population, points, ctx, ctx.horizon, guesses)
+        population = Attempt.launch(self.breeder, points, ctx, ctx.horizon, guesses)
         points = population.proposal.points.at[: len(tried)].set(tried)
         return state._replace(population=population, brood=state.brood._replace(points=points))
 
@@ -183,6 +197,13 @@ class Memetic(Composite):
             brood.refined | refined,
             brood.member,
         )
+
+
+def _discrete_local(kinds: frozenset[str]) -> Method | None:
+    """The default local part of a space that has discrete variables."""
+    if kinds <= CONTINUOUS:
+        return None
+    return LocalSearch() if kinds <= LocalSearch.kinds else SimulatedAnnealing(schedule=0.0)
 
 
 def _brood(population: Attempt, ctx: Context) -> Brood:
