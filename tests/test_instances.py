@@ -1,6 +1,7 @@
 """The combinatorial problems, their move costs and their files."""
 
 import csv
+import gzip
 import itertools
 
 import jax
@@ -228,3 +229,16 @@ def test_many_cities_need_no_matrix():
 def test_bad_data_is_refused(call, error):
     with pytest.raises(ValueError, match=error):
         call()
+
+
+def test_files_as_they_are_downloaded_and_saved(tmp_path, saved):
+    plain, packed = tmp_path / "t.tsp", tmp_path / "t.tsp.gz"
+    for encoding in ("utf-16-le", "utf-16-be"):
+        plain.write_bytes(("\ufeff" + CITIES.replace("\n", "\r\n")).encode(encoding))
+        assert TSP.read(plain)([0, 1, 2]) == 12
+    packed.write_bytes(gzip.compress(CITIES.encode()))
+    assert TSP.read(packed)([0, 1, 2]) == 12
+    packed.write_bytes(packed.read_bytes()[:-12])
+    with pytest.raises(ValueError, match=r"t\.tsp\.gz cannot be unpacked"):
+        TSP.read(packed)
+    assert QAP.read(saved(FLOWS)).read_solution(saved("2 11\n2,\n1\n")).tolist() == [1, 0]

@@ -94,7 +94,7 @@ class QAP(Combinatorial):
         Some of these files count from 0, and some list the inverse. The stated cost tells which.
         """
         text, n = Text(path), self.space.n
-        size, stated, *listed = text.numbers(n + 2, "the solution")
+        size, stated, *listed = text.numbers(n + 2, "the solution", commas=True)
         point = np.array(listed) - min(listed)
         if size != n or not np.array_equal(np.sort(point), np.arange(n)):
             text.fail(f"this is not an assignment of {n} facilities.")

@@ -1,8 +1,11 @@
 """Reading instance files, with errors that name the file, the line and the cause."""
 
+import codecs
+import gzip
 import itertools
 import math
 import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
@@ -18,10 +21,11 @@ class Text:
 
     def __init__(self, path: PathLike) -> None:
         self.path, self.number = Path(path), 1
-        if self.path.stat().st_size > _MOST_BYTES:
-            raise ValueError(f"{self.path}: an instance file can be at most 1 GiB.")
+        content = _content(self.path)
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves
         # Only comments hold anything but ASCII, and theirs is often not UTF-8.
-        lines = self.path.read_text("utf-8-sig", "replace").split("\n")
+        text = content.decode("utf-16" if wide else "utf-8-sig", "replace")
+        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         self._lines = ((at, line.strip()) for at, line in enumerate(lines, 1) if line.strip())
 
     def __iter__(self) -> Iterator[str]:
@@ -54,7 +58,7 @@ class Text:
             self.fail(f"expected a number in {what}; got {word!r:.40}.")
         return value
 
-    def numbers(self, count: int, what: str, first: str = "") -> np.ndarray:
+    def numbers(self, count: int, what: str, first: str = "", commas: bool = False) -> np.ndarray:
         """The next `count` numbers, wrapped at any width. They must end where a line does."""
         rows, found = [], 0
         lines = itertools.chain([first], self)
@@ -62,9 +66,24 @@ class Text:
             line = next(lines, "EOF")
             if line[:1].isalpha() and line[:3].lower() not in ("nan", "inf"):
                 self.fail(f"{what} ends after {found:,} of its {count:,} numbers.")
-            if line:
-                rows.append(np.array([self.real(word, what) for word in line.split()]))
+            if words := (line.replace(",", " ") if commas else line).split():
+                rows.append(np.array([self.real(word, what) for word in words]))
                 found += len(rows[-1])
         if found > count:
             self.fail(f"{what} has more than the {count:,} numbers that its size calls for.")
         return np.concatenate(rows) if rows else np.zeros(0, np.int64)
+
+
+def _content(path: Path) -> bytes:
+    """A file's bytes, unpacked if its name ends in .gz."""
+    if path.stat().st_size <= _MOST_BYTES:
+        if path.suffix.lower() != ".gz":
+            return path.read_bytes()
+        try:
+            with gzip.open(path) as file:
+                content = file.read(_MOST_BYTES + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise ValueError(f"{path} cannot be unpacked: {error}.") from None
+        if len(content) <= _MOST_BYTES:
+            return content
+    raise ValueError(f"{path}: an instance file can be at most 1 GiB.")
