@@ -1,6 +1,7 @@
 """A run that is stopped, killed or extended goes on exactly; a wrong file is refused."""
 
 import json
+import os
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from long_runs import assert_same, cost, finish, host_study, search, start, stop
 
 import rsjax as rs
 from rsjax.engine import memory
+from rsjax.storage import Format
 
 pytestmark = [pytest.mark.xdist_group("long runs"), pytest.mark.usefixtures("unoptimized")]
 STORED = Path(__file__).parent / "data" / "checkpoint-format-1.npz"
@@ -194,3 +196,66 @@ def test_format_1_is_read_and_resumed(path):
     result = search(rs.host(counting(calls)), **options, checkpoint=shutil.copy(STORED, path))
     assert len(calls) == 200 - 160 + 1
     assert_same(result, search(rs.host(cost), **options))
+
+
+def test_a_simulator_may_change_folders(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    (scratch := path.with_name("scratch")).mkdir()
+    result = search(rs.host(lambda x: os.chdir(scratch) or cost(x)), checkpoint=path.name)
+    assert rs.read_checkpoint(path).fun == result.fun
+
+
+def test_more_budget_and_little_time_give_nothing_up(path):
+    first = search(checkpoint=path)
+    more = search(checkpoint=path, max_evals=800, max_time=1e-6)
+    assert np.all(more.chains.nfev >= 403) and np.all(more.chains.fun <= first.chains.fun)
+    assert_same(search(checkpoint=path, max_evals=800), search(max_evals=800))
+
+
+def test_an_edit_behind_pure_callback_is_noticed(path):
+    def wrapped(centre):
+        def outside(x):
+            return cost(x, centre).astype(np.int32)
+
+        return lambda x: jax.pure_callback(outside, np.int32(0), x, vmap_method="sequential")
+
+    options = {"chains": 1, "max_evals": 16}
+    first = search(wrapped(7), checkpoint=path, **options)
+    assert_same(search(wrapped(7), checkpoint=path, **options), first)
+    assert_refused(path, "now gives", fun=wrapped(90), **options)
+
+
+CELL = """
+HEAT = {heat}
+class Mine(rs.SimulatedAnnealing):
+    def prepare(self, task):
+        return super().prepare(task._replace(horizon={horizon}))
+method = Mine(schedule=lambda k: HEAT / ({start} + k))
+"""
+
+
+def small_study(method="PureRandomSearch", **options):
+    problem = cost, long_runs.SPACE
+    return rs.compare(problem, method, chains=1, max_evals=20, seed=0, **options)
+
+
+def test_a_study_notices_edits_to_the_user_s_method(path):
+    def run(heat=1.0, horizon=20, start=1, **options):
+        scope = {"rs": rs, "__name__": "__main__"}
+        exec(CELL.format(heat=heat, horizon=horizon, start=start), scope)
+        return small_study(scope["method"], **options).to_frame()
+
+    pd.testing.assert_frame_equal(run(checkpoint=path), run(checkpoint=path))
+    for edit in ({"heat": 2.0}, {"horizon": 10}, {"start": 2}):
+        assert_refused(path, "other settings", run, **edit)
+
+
+def test_a_full_disk_loses_no_finished_study(path, monkeypatch):
+    def full(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(rs.engine.checkpoint.Checkpoint, "due", lambda _: False)
+    monkeypatch.setattr(Format, "write", full)
+    with pytest.raises(OSError, match="No space") as caught:
+        small_study(checkpoint=path)
+    pd.testing.assert_frame_equal(caught.value.partial_study.to_frame(), small_study().to_frame())

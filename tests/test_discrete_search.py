@@ -251,6 +251,13 @@ def test_a_users_move_costs_are_charged_by_the_rule():
     assert result.fun == 0 and result.nfev == 11 * 64 // 32 + 2
 
 
+def test_memetic_search_has_default_parts_for_a_tour(unoptimized):
+    angles = np.random.default_rng(0).random(41) * 2 * np.pi
+    tsp = TSP(coordinates=np.c_[np.cos(angles), np.sin(angles)])
+    result = rs.minimize(tsp, method="Memetic", max_evals=2000, seed=0)
+    assert result.method.uses_structure and result.fun == pytest.approx(tsp(np.argsort(angles)))
+
+
 def test_a_composite_counts_its_parts_moves():
     method = rs.Memetic(rs.GA(8), rs.LocalSearch(improvement="best"), share=1)
     result = rs.minimize(QAP.random(33), method=method, max_evals=40_000, history=True, seed=0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,9 @@ class Checkpoint:
     keeps_finished = True  # whether a run's last state is saved, for more budget later
 
     def __init__(self, path: FilePath) -> None:
-        self.path, self.shelf = path, Shelf(path)
+        # Absolute, as a simulator may change the working folder in mid-run.
+        self.path = path = Path(path).absolute()
+        self.shelf = Shelf(path)
         self.saved: Contents | None = None
         self.witnesses: dict[str, Any] = {}
         self._drafts = abandoned_drafts(path)
@@ -76,6 +79,14 @@ class Checkpoint:
             yield
         except (KeyError, IndexError) as error:
             raise FILE.damaged(self.path, f"it lacks {error}") from error
+
+    @contextlib.contextmanager
+    def despite(self, error: BaseException) -> Iterator[None]:
+        """A last save, whose failure must not replace the error that carries the results."""
+        try:
+            yield
+        except OSError as failure:
+            error.add_note(f"rsjax: the checkpoint could not be saved ({failure}).")
 
     def require_shared(self, site: Site, progress: int) -> None:
         """Hosts that resumed from different places would mix up their results."""

@@ -9,6 +9,7 @@ import importlib.metadata
 import inspect
 import os
 import re
+import types
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -20,9 +21,11 @@ from rsjax.engine.functions import Host
 from rsjax.engine.objective import Objective, Programs, flat_numbers
 from rsjax.engine.result import Result
 from rsjax.engine.tracing import Code
+from rsjax.settings import Settings
 from rsjax.spaces.layout import Layout
 
 _DEEPEST = 6  # functions within functions
+_LIBRARIES = ("rsjax", "jax", "numpy", "scipy", "builtins")
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
 
 
@@ -34,6 +37,12 @@ def digest(value: Any) -> str:
         total.update(len(data).to_bytes(8))
         total.update(data)
     return total.hexdigest()[:32]
+
+
+def method_digest(method: Any) -> str:
+    """A `digest` that also follows edits to the user's own methods, operators and schedules."""
+    code = list(_own_code(method, set()))
+    return digest((method, code) if code else method)
 
 
 @functools.cache
@@ -100,7 +109,7 @@ class Question:
         comparable = facts["versions"] == versions()
         if comparable and facts["code"] != self.facts["code"]:
             return "another objective, other constraints, or other data that they capture"
-        if comparable and not self.objective.uses_host:
+        if comparable and not (self.objective.uses_host or _calls_back(self.programs)):
             return None
         best, sample = (
             Witness.of_facts(witnesses[name]) if witnesses.get(name) else None
@@ -203,6 +212,44 @@ def _pieces(value: Any, depth: int) -> Iterator[Any]:
     yield str(len(parts))
     for part in parts:
         yield from _pieces(part, depth)
+
+
+def _own_code(value: Any, seen: set[Any]) -> Iterator[Any]:
+    """The bytecode in `value` that is no library's, and the global numbers that it reads."""
+    parts: Any = ()
+    if isinstance(value, Settings):
+        members = (
+            item for cls in filter(_is_own, type(value).__mro__) for item in vars(cls).items()
+        )
+        written = [member for name, member in members if name[:2] != "__" or name == "__call__"]
+        parts = [*written, *vars(value).values()]
+    elif isinstance(value, tuple | list):
+        parts = value
+    elif isinstance(value, property):
+        parts = [value.fget]
+    elif isinstance(value, functools.partial):
+        parts = [value.func]
+    elif isinstance(value, types.CodeType):
+        yield value.co_code, value.co_names, value.co_consts
+        parts = value.co_consts
+    elif inspect.isfunction(value) and _is_own(value) and value not in seen:
+        seen.add(value)
+        scope = inspect.getclosurevars(value)
+        read = [found for _, found in sorted((scope.globals | scope.nonlocals).items())]  # type: ignore[operator]
+        yield [x for x in read if isinstance(x, int | float | tuple | np.ndarray | jax.Array)]
+        parts = [value.__code__, *filter(callable, read)]
+    for part in parts:
+        yield from _own_code(part, seen)
+
+
+def _is_own(definition: Any) -> bool:
+    return str(definition.__module__).partition(".")[0] not in _LIBRARIES
+
+
+def _calls_back(programs: Programs) -> bool:
+    """Whether Python that no trace shows takes part, by `jax.pure_callback`."""
+    traced = filter(None, (programs.value, *programs.constraints))
+    return any("pure_callback" in _trace_pieces(program.code.key[0]) for program in traced)
 
 
 def _trace_pieces(key: Any) -> Iterator[Any]:

@@ -17,9 +17,10 @@ import numpy as np
 from rsjax.engine.checkpoint import Checkpoint, Contents, result_contents
 from rsjax.engine.counts import BASE, Count
 from rsjax.engine.devices import Site
-from rsjax.engine.identity import Question, Witness, digest, versions
+from rsjax.engine.identity import Question, Witness, digest, method_digest, versions
 from rsjax.engine.job import Job
 from rsjax.engine.journal import Journal
+from rsjax.engine.ledger import Status
 from rsjax.engine.result import Result
 from rsjax.engine.step import Run
 from rsjax.engine.tiles import Tiling
@@ -42,6 +43,7 @@ class Keeper:
         self._live: tuple[Sequence[int], str, Run, bool] | None = None
         self._journal: tuple[int, str, Journal] | None = None
         self._sample: dict[str, Any] | None = None
+        self._reached: dict[int, int] = {}  # the saved step of tiles that went back to an anchor
         self.has_news = False
         self.tile: tuple[int, int] | None = None
         self.n_constraints, self.step_sum = job.plan.n_constraints, 0
@@ -56,6 +58,16 @@ class Keeper:
 
     def holds(self, indices: Sequence[int]) -> bool:
         return any(self._tiles.get(index, {}).get(SEARCH) for index in indices)
+
+    def is_behind(self, indices: Sequence[int], run: Run) -> bool:
+        """Whether a tile that went back to its anchor has yet to get as far as it was."""
+        if not self._reached.keys() & indices:
+            return False
+        tiles = zip(indices, self._site.collect((run.step, run.chains.ledger.status)), strict=True)
+        return any(
+            step < self._reached.get(index, 0) and np.any(status == Status.RUNNING)
+            for index, (step, status) in tiles
+        )
 
     def restore(self, indices: Sequence[int], stage: str, start: Run) -> Run:
         """The saved states of some tiles; for those without, their share of `start`."""
@@ -172,7 +184,7 @@ class Keeper:
                 "chains": plan.chains,
                 "dtype": plan.domain.dtype.name,
                 "direction": "maximize" if plan.maximize else "minimize",
-                "method": digest(plan.method),
+                "method": method_digest(plan.method),
                 "x0": digest(plan.guesses),
                 "target": digest(plan.target),
                 "patience": digest(plan.patience),
@@ -216,7 +228,9 @@ class Keeper:
         if facts["budget"] == [self._budget, self._job.spare]:
             return
         self.forget_recheck(list(tiles))
-        for tile in self._tiles.values():
+        for index, tile in self._tiles.items():
+            if ANCHOR in tile:
+                self._reached[index] = int(np.asarray(tile[SEARCH][".step"]))
             state = tile[SEARCH] = tile.pop(ANCHOR, tile.get(SEARCH, {}))
             limbs = (state.get(f".chains.ledger.nfev.{limb}", 0) for limb in Count._fields)
             spent, extra = _number(Count(*limbs)), state.get(".chains.proposal.extra")

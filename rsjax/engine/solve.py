@@ -122,11 +122,10 @@ class _Solver:
         with contextlib.suppress(AttributeError):  # A few exception types take no attributes.
             error.partial_result = result  # type: ignore[attr-defined]
             error.add_note("rsjax: the best result so far is this exception's partial_result.")
-        if self._keeper is not None and self._keeper.has_news:
-            try:
-                self._keeper.save(lambda: self._result(Status.RUNNING))
-            except OSError as failure:
-                error.add_note(f"rsjax: the checkpoint could not be saved ({failure}).")
+        file, keeper = self._oversight.checkpoint, self._keeper
+        if file is not None and keeper is not None and keeper.has_news:
+            with file.despite(error):
+                keeper.save(lambda: self._result(Status.RUNNING))
             self.site.poll(False)  # No host goes on before the file is there.
 
     def _run_block(self, block: range, deadline: float) -> None:
@@ -134,10 +133,14 @@ class _Solver:
         search = self._driver(block, SEARCH, plan, run)
         del run  # Or the first state would stay in memory to the end.
         self._search = block, search
-        noisy, now = self._job.objective.noisy, time.monotonic()
-        if not (self._keeper is not None and self._has_ended(search)):
-            if self._keeper is not None:
-                self._keeper.forget_recheck(block)
+        noisy, keeper = self._job.objective.noisy, self._keeper
+        if keeper is not None and keeper.is_behind(block, search.run):
+            # Stopping short of the saved state would give up results that the file held.
+            self._drive(block, SEARCH, search, math.inf, catching_up=True)
+        now = time.monotonic()
+        if not (self._stopped or (keeper is not None and self._has_ended(search))):
+            if keeper is not None:
+                keeper.forget_recheck(block)
             self._drive(block, SEARCH, search, now + 0.9 * (deadline - now) if noisy else deadline)
         self._plan = self._plan.evolve(n_constraints=search.plan.n_constraints)
         if noisy:
@@ -198,7 +201,14 @@ class _Solver:
             journal = self._keeper.journal(block[0], stage, self._pulse)
         return HostDriver(plan, programs, run, objective, self._job.layout, journal)
 
-    def _drive(self, block: range, stage: str | None, driver: Driver, deadline: float) -> None:
+    def _drive(
+        self,
+        block: range,
+        stage: str | None,
+        driver: Driver,
+        deadline: float,
+        catching_up: bool = False,
+    ) -> None:
         bar, keeper = self._oversight.bar, self._keeper
         callback = self._oversight.callback if stage == SEARCH else None
 
@@ -219,7 +229,10 @@ class _Solver:
                 self._stopped = bool(self.site.poll(bool(stop)).any())
             return bool(call) and self._stopped
 
-        driver.drive(deadline, watch, gradual=callback is not None)
+        def caught_up() -> bool:
+            return watch() or keeper is None or not keeper.is_behind(block, driver.run)
+
+        driver.drive(deadline, caught_up if catching_up else watch, gradual=callback is not None)
 
     def _save_is_due(self) -> bool:
         return self._oversight.checkpoint is not None and self._oversight.checkpoint.due()

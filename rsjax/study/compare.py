@@ -94,8 +94,7 @@ def compare(
             return _study(subjects, contenders, protocol, chosen, None, bar, devices)
         file = stack.enter_context(contextlib.closing(StudyCheckpoint(checkpoint, site)))
         chosen = file.resume(subjects, contenders, protocol._asdict(), chosen, seed is None)
-        with file.ending():
-            study = _study(subjects, contenders, protocol, chosen, file, bar, devices)
+        study = _study(subjects, contenders, protocol, chosen, file, bar, devices)
         site.poll(False)  # No host goes on before the file is there.
         return study
 
@@ -133,11 +132,16 @@ def _study(
             problem, row = measured(subject, row, value_type)
             cells.append(row)
             facts.append(problem)
+        if file is not None:
+            file.flush()
     except BaseException as error:
         if facts:
             with contextlib.suppress(AttributeError):  # A few exception types take no attributes.
                 error.partial_study = study  # type: ignore[attr-defined]
                 error.add_note("rsjax: the finished problems are this exception's partial_study.")
+        if file is not None:
+            with file.despite(error):
+                file.flush()
         raise
     return study
 

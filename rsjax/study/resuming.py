@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from rsjax.api.minimize import own_constraints, precision
 from rsjax.engine.checkpoint import FILE, Checkpoint, Contents, SavedResult, saved_result
 from rsjax.engine.constraints import parse_constraints
 from rsjax.engine.devices import Site
-from rsjax.engine.identity import Question, digest
+from rsjax.engine.identity import Question, method_digest
 from rsjax.engine.objective import Objective, Tracer
 from rsjax.spaces.layout import Layout
 from rsjax.storage import FilePath
@@ -80,7 +79,7 @@ class StudyCheckpoint(Checkpoint):
         self._call = {**protocol, "dtype": self._dtype.name, "seed": seed}
         self._problems: dict[str, Any] = {}
         self._methods = {
-            facts.label: {"facts": facts, "settings": digest(method)}
+            facts.label: {"facts": facts, "settings": method_digest(method)}
             for method, facts in contenders
         }
         if self.saved is not None:
@@ -133,13 +132,9 @@ class StudyCheckpoint(Checkpoint):
             with self.saving():
                 self._save()
 
-    @contextlib.contextmanager
-    def ending(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            if self._has_news:
-                self._save()
+    def flush(self) -> None:
+        if self._has_news:
+            self._save()
 
     def _check(self, study: Mapping[str, Any]) -> None:
         for name, value in self._call.items():
