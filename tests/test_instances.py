@@ -242,3 +242,11 @@ def test_files_as_they_are_downloaded_and_saved(tmp_path, saved):
     with pytest.raises(ValueError, match=r"t\.tsp\.gz cannot be unpacked"):
         TSP.read(packed)
     assert QAP.read(saved(FLOWS)).read_solution(saved("2 11\n2,\n1\n")).tolist() == [1, 0]
+
+
+def test_penalties_do_not_swamp_fractional_costs(unoptimized):
+    costs = np.random.default_rng(1).random((9, 9))
+    qubo = QUBO(costs + 1e8 * (np.ones((9, 9)) - 6 * np.eye(9)))  # Three bits must be set.
+    best = min(map(qubo, np.array(list(itertools.product((0, 1), repeat=9)))))
+    result = rs.minimize(qubo, max_evals=2000, seed=0)
+    assert qubo(result.x) == best == pytest.approx(result.fun, rel=1e-14)

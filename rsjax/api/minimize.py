@@ -28,6 +28,7 @@ from rsjax.engine.solve import solve
 from rsjax.engine.tracing import inside_transformation
 from rsjax.operators.distances import Distances
 from rsjax.operators.neighbourhoods import MoveCosts
+from rsjax.problems.exact import Combinatorial
 from rsjax.protocols import Method, Task
 from rsjax.randomness import fresh_seed, seed_words
 from rsjax.spaces.base import namespace
@@ -55,7 +56,7 @@ _DOC = """Find the point of `space` where `fun` is {extreme}.
             `rs.Membership`, SciPy's `LinearConstraint` and `NonlinearConstraint`.
         x0: A guess, or several. Every chain evaluates them in its first step.
         dtype: float32 or float64, for this call only. Default: JAX's own float type, and float64
-            when anything runs on the host.
+            when anything runs on the host or a combinatorial problem's costs call for it.
         history: Record each chain's best value over time, in at most 256 samples.
         progress: Whether to show a bar. By default, only in a terminal or a notebook, and only
             once the run has lasted a second.
@@ -276,6 +277,8 @@ def _structure(fun: Any, space: Any, objective: Objective, own: int) -> Any:
 
 def _float_type(dtype: Any, objective: Objective) -> np.dtype:
     wide = objective.uses_host or getattr(objective.fun, "dtype", None) is np.float64
+    if isinstance(objective.fun, Combinatorial) and not inside_transformation():
+        wide |= objective.fun.fractional  # Large penalties would swamp the costs in float32.
     default = np.float64 if wide else jax.dtypes.canonicalize_dtype(float)
     chosen = arguments.float_type(dtype, default)
     if inside_transformation():

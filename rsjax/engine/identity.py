@@ -26,6 +26,7 @@ from rsjax.spaces.layout import Layout
 
 _DEEPEST = 6  # functions within functions
 _LIBRARIES = ("rsjax", "jax", "numpy", "scipy", "builtins")
+_NUMBERS = (int, float, tuple, np.generic, np.ndarray, jax.Array)
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
 
 
@@ -222,11 +223,15 @@ def _own_code(value: Any, seen: set[Any]) -> Iterator[Any]:
             item for cls in filter(_is_own, type(value).__mro__) for item in vars(cls).items()
         )
         written = [member for name, member in members if name[:2] != "__" or name == "__call__"]
+        if constants := [member for member in written if isinstance(member, _NUMBERS)]:
+            yield constants
         parts = [*written, *vars(value).values()]
     elif isinstance(value, tuple | list):
         parts = value
     elif isinstance(value, property):
         parts = [value.fget]
+    elif isinstance(value, staticmethod | classmethod):
+        parts = [value.__func__]
     elif isinstance(value, functools.partial):
         parts = [value.func]
     elif isinstance(value, types.CodeType):
@@ -236,7 +241,7 @@ def _own_code(value: Any, seen: set[Any]) -> Iterator[Any]:
         seen.add(value)
         scope = inspect.getclosurevars(value)
         read = [found for _, found in sorted((scope.globals | scope.nonlocals).items())]  # type: ignore[operator]
-        yield [x for x in read if isinstance(x, int | float | tuple | np.ndarray | jax.Array)]
+        yield [x for x in read if isinstance(x, _NUMBERS)]
         parts = [value.__code__, *filter(callable, read)]
     for part in parts:
         yield from _own_code(part, seen)

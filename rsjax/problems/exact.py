@@ -18,6 +18,8 @@ class Combinatorial(Problem):
 
     dtype: Any
     """float64 if the problem needs 64-bit arithmetic, which `minimize` then switches on."""
+    fractional = False
+    """Whether costs are not whole numbers. `minimize` then takes float64 too, except inside jit."""
 
     def __init__(
         self,

@@ -65,6 +65,7 @@ class QAP(Combinatorial):
         sizes = [np.sort(np.abs(matrix), axis=None).astype(float) for matrix in (a, b)]
         dtype = cost_type(max(magnitude(sizes[0] * sizes[1]), sizes[0][-1], sizes[1][-1]), a, b)
         self.flows, self.distances = a, b = a.astype(dtype), b.astype(dtype)
+        self.fractional = dtype.kind == "f"
         costs = SwapCosts(np.stack([a, a.T]), np.stack([b, b.T]), _ties(a), _ties(b))
         super().__init__(name, Permutation(len(a)), costs, dtype == np.int64, optimum)
 

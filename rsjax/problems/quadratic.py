@@ -45,6 +45,7 @@ class QUBO(Combinatorial):
     def __init__(self, matrix: Any, *, name: str = "QUBO", optimum: float | None = None) -> None:
         matrix = numbers(square(matrix, "matrix"), "matrix")
         self.matrix = matrix = matrix.astype(cost_type(magnitude(matrix), matrix))
+        self.fractional = matrix.dtype.kind == "f"
         couplings = matrix + matrix.T
         np.fill_diagonal(couplings, 0)
         costs = FieldCosts(np.diag(matrix).copy(), couplings)

@@ -72,6 +72,7 @@ class TSP(Combinatorial):
             structure = self._tabulated(neighbours)
             wide = self.distances.dtype == np.int64 or bool(np.isinf(self.distances).any())
         self.symmetric = structure.symmetric
+        self.fractional = self.distances is not None and self.distances.dtype.kind == "f"
         super().__init__(name, Permutation(cities), structure, wide, optimum)
 
     @classmethod
