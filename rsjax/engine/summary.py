@@ -14,8 +14,9 @@ from rsjax.engine.plan import Plan
 from rsjax.engine.result import Chains, History, LocalMinima, Result
 from rsjax.engine.step import Run
 from rsjax.engine.tracing import inside_transformation
+from rsjax.operators.learners import pooled
 from rsjax.operators.minima import merge
-from rsjax.protocols import Minima, Scores
+from rsjax.protocols import Minima, Policy, Scores
 from rsjax.spaces.domain import Domain
 from rsjax.spaces.layout import Layout
 
@@ -31,6 +32,7 @@ class Record(NamedTuple):
     units: Any  # of each constraint
     value: Any  # to report; for a noisy objective, not the one that ranks the chain
     minima: list[Minima]
+    policies: list[Policy]
     trail: AnyTrail
     step: Any
 
@@ -42,6 +44,7 @@ def record_of(plan: Plan, run: Run, estimate: Any = None) -> Record:
         None if relaxation is None else relaxation.units,
         ledger.best.value if estimate is None else estimate,
         plan.method.minima(run.chains.state),
+        plan.method.policies(run.chains.state),
         run.trail,
         run.step,
     )
@@ -91,6 +94,7 @@ def summarize(
         "chains": chains,
         "history": None if trail is None else _history(plan, trail, step, total, xp),
         "minima": _minima(plan, record.minima, xp),
+        "policy": _policy(plan, record.policies, xp),
         "_raw": ([x[winner] for x in raw], raw),
     }
     if not batched:
@@ -129,6 +133,13 @@ def _merged_minima(plan: Plan, found: list[Minima]) -> LocalMinima:
     return LocalMinima(
         plan.domain.decode(merged.points), plan.orient(merged.scores.value), merged.hits
     )
+
+
+def _policy(plan: Plan, found: list[Policy], xp: Any) -> Policy | None:
+    if not found:
+        return None
+    shape = (plan.rows, -1, *found[0].values.shape[-2:])
+    return pooled(jax.tree.map(lambda x: xp.asarray(x).reshape(shape), found[0]))
 
 
 def _agrees(values: Any, best: Any, xp: Any) -> Any:
