@@ -228,9 +228,9 @@ class Keeper:
         if facts["budget"] == [self._budget, self._job.spare]:
             return
         self.forget_recheck(list(tiles))
-        for index, tile in self._tiles.items():
+        for number, tile in self._tiles.items():
             if ANCHOR in tile:
-                self._reached[index] = int(np.asarray(tile[SEARCH][".step"]))
+                self._reached[number] = int(np.asarray(tile[SEARCH][".step"]))
             state = tile[SEARCH] = tile.pop(ANCHOR, tile.get(SEARCH, {}))
             limbs = (state.get(f".chains.ledger.nfev.{limb}", 0) for limb in Count._fields)
             spent, extra = _number(Count(*limbs)), state.get(".chains.proposal.extra")
