@@ -65,6 +65,7 @@ class QAP(Combinatorial):
         sizes = [np.sort(np.abs(matrix), axis=None).astype(float) for matrix in (a, b)]
         dtype = cost_type(max(magnitude(sizes[0] * sizes[1]), sizes[0][-1], sizes[1][-1]), a, b)
         self.flows, self.distances = a, b = a.astype(dtype), b.astype(dtype)
+        self.fractional = dtype.kind == "f"
         costs = SwapCosts(np.stack([a, a.T]), np.stack([b, b.T]), _ties(a), _ties(b))
         super().__init__(name, Permutation(len(a)), costs, dtype == np.int64, optimum)
 
@@ -94,7 +95,7 @@ class QAP(Combinatorial):
         Some of these files count from 0, and some list the inverse. The stated cost tells which.
         """
         text, n = Text(path), self.space.n
-        size, stated, *listed = text.numbers(n + 2, "the solution")
+        size, stated, *listed = text.numbers(n + 2, "the solution", commas=True)
         point = np.array(listed) - min(listed)
         if size != n or not np.array_equal(np.sort(point), np.arange(n)):
             text.fail(f"this is not an assignment of {n} facilities.")
