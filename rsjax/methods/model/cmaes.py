@@ -32,8 +32,9 @@ class CMAES(PopulationMethod):
 
     The best choice for ill-conditioned, rotated or kinked objectives; with a large population, or
     inside `Restarts(growth="bipop")`, also for rugged ones with an overall trend. It starts among
-    the best of a first batch of uniform points, or with guesses at the very best. Samples fold back smoothly at the bounds,
-    and an integer's deviation never falls below what now and then changes it.
+    the best of a first batch of uniform points, or with guesses at the very best. Samples fold back
+    smoothly at the bounds, and an integer's deviation never falls below what now and then changes
+    it.
 
     Args:
         pop_size: Default: 4 + 3 ln(dim).
