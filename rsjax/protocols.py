@@ -173,6 +173,7 @@ class Task(NamedTuple):
     feasible: Any = None  # `feasible(domain, point)`, if the constraints can be tested in a step
     structure: Any = None  # the problem's move costs or distances, if they hold for this run
     outermost: bool = False  # whether the engine compiles the run, not the user's jit or vmap
+    rows: int = 1  # problems in the batch
 
     def affordable(self, size: int, least: int) -> int:
         """A default population size, cut to leave ten generations but not below `least`."""

@@ -1,5 +1,6 @@
 """The manual's code, and the quick examples, run."""
 
+import json
 import os
 import re
 import subprocess
@@ -44,3 +45,12 @@ def test_the_table_of_methods_is_true():
         unlisted = {kind for kind, note in exceptions.items() if note in row}
         table |= dict.fromkeys(re.findall(r"`(\w+)`", names), set().union(*kinds) - unlisted)
     assert table == {name: set(method().kinds) for name, method in rs.METHODS.items()}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_is_stored_run_and_installs_from_a_source(path):
+    cells = [cell for cell in json.loads(path.read_bytes())["cells"] if "outputs" in cell]
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    assert any("image/png" in out.get("data", ()) for cell in cells for out in cell["outputs"])
+    installs = [line for cell in cells for line in cell["source"] if "pip install" in line]
+    assert len(installs) == 1 and "{SOURCE}" in installs[0]

@@ -224,6 +224,7 @@ def _plan(
         feasible=feasibility(programs),
         structure=structure,
         outermost=not inside_transformation(),
+        rows=fields["rows"],
     )
     returned = dtype if programs.value is None or objective.noisy else programs.value.output.dtype
     # A host constraint counts as one value until its first call tells more.

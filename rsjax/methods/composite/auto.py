@@ -25,10 +25,11 @@ class Auto(Method):
     In a box without constraints, three searches share the budget, and the one with the best point
     gets three times its share: quasi-Newton descents, from anywhere and from near the best point;
     CMA-ES with growing populations; and global line searches along the coordinates, for as long
-    as they lead. With constraints or other kinds of number it restarts differential evolution.
-    With a small budget and no gradient, CMA-ES guided by a quadratic model takes the place of
-    either evolution. Noise gets cross-entropy, and permutations and strings get a discrete search.
-    If no limit was given, it stops once three independent runs have ended at the best point.
+    as they lead. With constraints, other kinds of number, or a large batch of small problems, it
+    restarts differential evolution. With a small budget and no gradient, CMA-ES guided by a
+    quadratic model takes the place of either evolution. Noise gets cross-entropy, and permutations
+    and strings get a discrete search. If no limit was given, it stops once three independent runs
+    have ended at the best point.
     """
 
     kinds = EVERY_KIND
@@ -43,7 +44,18 @@ class Auto(Method):
         if task.constrained or not kinds <= BOXES:
             part = Surrogate() if _wants_model(task) else DE()
             return Restarts(part, confirmations=confirmations).prepare(task)
+        if _is_small_batch_job(task):
+            # A batch pays for every branch of the portfolio that any chain takes; DE has none.
+            # Three runs or more, since one in a thousand creeps along a plateau for ever.
+            greedy = DE(32, "current-to-pbest/1/bin", weight=(0.5, 1.0), crossover=0.95)
+            runs = Restarts(greedy, task.horizon // 3, patience=1000, confirmations=confirmations)
+            return runs.prepare(task)
         return _for_boxes(task, confirmations).prepare(task)
+
+
+def _is_small_batch_job(task: Task) -> bool:
+    """Many traced problems of a few variables, where DE's default budget is ample."""
+    return task.open_ended and task.rows >= 32 and task.domain.dim <= 5 and task.has_gradient()
 
 
 def _wants_model(task: Task) -> bool:
