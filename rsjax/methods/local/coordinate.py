@@ -8,8 +8,8 @@ from jax import Array, lax
 
 from rsjax.methods.stepping.single import first_proposal
 from rsjax.operators.branching import choose
-from rsjax.operators.ranking import leader, rows
-from rsjax.protocols import BOXES, LETTERS, Context, Method, Proposal, Scores, Task
+from rsjax.operators.ranking import leader, ranks, rows
+from rsjax.protocols import BOXES, LETTERS, Context, Method, Proposal, Rule, Scores, Task
 from rsjax.randomness import Stream
 from rsjax.spaces.domain import Domain
 
@@ -82,13 +82,9 @@ class CoordinateSearch(Method):
         places = rows(column, tried)
         places = jnp.where(places == rows(state.point, tried), np.inf, places)  # padding
         rises = jnp.where(scores.valid, ctx.rule.rise(scores, state.base, points.dtype), np.inf)
-        places, rises = lax.sort(
-            (
-                jnp.concatenate([state.places[:-size], places]),
-                jnp.concatenate([state.rises[:-size], rises]),
-            ),
-            num_keys=1,
-        )
+        merged = _merging(state.places[:-size], places)
+        places = rows(jnp.concatenate([state.places[:-size], places]), merged)
+        rises = rows(jnp.concatenate([state.rises[:-size], rises]), merged)
         ended = begun & (state.round + 1 >= self._rounds)
         lines = state.lines + ended
         gained = ctx.rule.better(best, state.base) | (ctx.rule.slack > 0)
@@ -162,5 +158,15 @@ def _splits(places: Array, rises: Array, discrete: Array, count: int) -> tuple[A
     lowest_here = jnp.arange(len(places)) == jnp.argmin(jnp.where(known, rises, np.inf))
     urgent = aimed | lowest_here[:-1] | lowest_here[1:]
     difficulty = jnp.where(urgent, 0, (root[:-1] + root[1:]) / gap)
-    ease, index = lax.top_k(jnp.where(aimed | inside(middle), -difficulty, -np.inf), count)
+    # XLA has a quick `top_k` for float32 alone.
+    ease = jnp.where(aimed | inside(middle), -difficulty, -np.inf).astype(np.float32)
+    ease, index = lax.top_k(ease, count)
     return rows(jnp.where(aimed, vertex, middle), index), ease > -np.inf
+
+
+def _merging(ascending: Array, few: Array) -> Array:
+    """The indices that sort the two vectors joined, at a fraction of the cost of a sort."""
+    slots = jnp.sum(ascending[:, None] <= few, axis=0) + ranks(Scores(few), Rule())
+    slot = jnp.arange(len(ascending) + len(few))
+    landed = jnp.sum((slots[:, None] == slot) * slot[len(ascending) :, None], axis=0)
+    return jnp.where(landed > 0, landed, slot - jnp.sum(slots[:, None] < slot, axis=0))
