@@ -218,10 +218,11 @@ def main():
     frame = frame.drop(columns="refused", errors="ignore").dropna(subset="warm, s")
     shown = ["first call, s", "ns a coordinate", "peak MB", "objective's share"]
     print("\nMedians\n")
-    for group in "method", "interface", ["interface", "objective"]:
+    for group in "method", ["interface", "objective"]:
         print_table(frame.groupby(group)[shown].median().reset_index())
     print("The widest gaps\n")
-    print_table(frame.nlargest(15, "ns a coordinate"))
+    beyond = frame["warm, s"] * (1 - frame["objective's share"])
+    print_table(frame.loc[beyond.nlargest(15).index])
 
 
 if __name__ == "__main__":

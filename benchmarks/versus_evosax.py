@@ -38,7 +38,7 @@ OTHER_SHAPES = [
     Shape("rosenbrock", 200, 48, 27, 100),
     Shape("ackley", 64, 100, 50, 100),
     Shape("rastrigin", 8, 500, 20, 100),
-    Shape("sphere", 16, 24, 200, 150),
+    Shape("sphere", 16, 24, 100, 100),
 ]
 COLUMNS = "Method", "M evals/s", "Warm wall", "Warm CPU", "Speed-up", "First call", "Median value"
 TO_VALUE = "PSO, time to evosax's median"

@@ -111,7 +111,10 @@ class GuidedLocalSearch(Descent):
 
             return once(get(chosen, at), penalise, carry)
 
-        penalties, agenda = repeat(0, len(features), visit, (guide.penalties, walker.agenda))
+        if land.priced:  # A scatter cannot be part of a single kernel.
+            penalties, agenda = repeat(0, len(features), visit, (guide.penalties, walker.agenda))
+        else:
+            penalties, agenda = guide.penalties.at[features].add(chosen.astype(np.int32)), None
         state = state._replace(
             walker=walker._replace(agenda=agenda),
             lore=guide._replace(penalties=penalties, weight=weight),

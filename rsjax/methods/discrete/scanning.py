@@ -185,9 +185,9 @@ class Scanning(Walking):
         def end(state: State) -> State:
             move = land.move(state.walker, jnp.maximum(scan.move, 0))[0]
             state = once(moved, lambda state: self.make(land, state, move, scan.scores), state)
-            state = once(
-                ~moved | self.always_reacts, lambda state: self.react(land, state, moved), state
-            )
+            # Under `vmap`, chains in mid-scan come here too, and must not ask for a reaction.
+            reacts = (moved & self.always_reacts) | (complete & ~moved)
+            state = once(reacts, lambda state: self.react(land, state, moved), state)
             return self._restart(land, state, moved & self.takes_first)
 
         return once(moved | complete, end, state)

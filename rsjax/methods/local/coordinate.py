@@ -81,11 +81,12 @@ class CoordinateSearch(Method):
         tried, column = state.lines % dim, points.T
         places = rows(column, tried)
         places = jnp.where(places == rows(state.point, tried), np.inf, places)  # padding
+        exhausted = jnp.all(places == np.inf)
         rises = jnp.where(scores.valid, ctx.rule.rise(scores, state.base, points.dtype), np.inf)
         merged = _merging(state.places[:-size], places)
         places = rows(jnp.concatenate([state.places[:-size], places]), merged)
         rises = rows(jnp.concatenate([state.rises[:-size], rises]), merged)
-        ended = begun & (state.round + 1 >= self._rounds)
+        ended = begun & ((state.round + 1 >= self._rounds) | exhausted)
         lines = state.lines + ended
         gained = ctx.rule.better(best, state.base) | (ctx.rule.slack > 0)
         idle = jnp.where(gained, 0, state.idle + ended)
