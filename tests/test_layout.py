@@ -1,6 +1,7 @@
 """The package's rooms, and what importing it does."""
 
 import ast
+import inspect
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import rsjax
+from rsjax.api.signature import Optimizer
 
 ROOT = Path(rsjax.__file__).parent
 ROOMS = ["__init__", "study", "theory", "api", "problems", "engine", "methods", "operators",
@@ -42,6 +44,11 @@ def test_every_module_is_in_a_room():
 def test_the_top_level_holds_only_public_names_and_rooms():
     names = {name for name in vars(rsjax) if not name.startswith("_")}
     assert names - set(ROOMS) == set(rsjax.__all__) - set(ROOMS)
+
+
+def test_type_checkers_are_told_the_true_arguments():
+    _, *declared = inspect.signature(Optimizer.__call__).parameters.values()
+    assert declared == list(inspect.signature(rsjax.minimize).parameters.values())
 
 
 def test_importing_is_light_and_starts_no_backend():

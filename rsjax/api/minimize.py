@@ -12,6 +12,7 @@ import numpy as np
 
 from rsjax.api import arguments
 from rsjax.api.pointwise import feasibility
+from rsjax.api.signature import DOC, Optimizer
 from rsjax.engine import recheck
 from rsjax.engine.checkpoint import Checkpoint
 from rsjax.engine.constraints import Constraint, parse_constraints
@@ -35,44 +36,8 @@ from rsjax.spaces.base import namespace
 from rsjax.spaces.layout import Layout
 from rsjax.storage import FilePath
 
-_DOC = """Find the point of `space` where `fun` is {extreme}.
 
-    Args:
-        fun: `fun(x, *args, *batch_item)` gives one number for one point. Write it with JAX, or
-            wrap it in `rs.host`. A problem from `rs.problems` brings its own space.
-        space: A space such as `rs.Real(-5, 5, shape=10)`, a list of `(low, high)` pairs, SciPy's
-            `Bounds`, or a dict or tuple of these.
-        method: A method object, or its name in `rs.METHODS`. Default: `rs.Auto()`.
-        chains: Independent runs for each problem.
-        max_evals: Evaluations for each chain, never exceeded. Without it or `max_time`, 10,000
-            for each coordinate.
-        max_time: Wall-clock seconds from the call, compilation included. One step always runs.
-        target: Stop a chain once it has a feasible value this {good}.
-        patience: Stop a chain after this many evaluations without improvement.
-        seed: An integer or a JAX key. None draws a fresh one, and records it in the result.
-        args: Further arguments of `fun` and the constraints.
-        batch_args: Arguments with a leading axis. Each row is a problem of its own.
-        constraints: One or a list of: a function that is <= 0 where it is met, `rs.Equality`,
-            `rs.Membership`, SciPy's `LinearConstraint` and `NonlinearConstraint`.
-        x0: A guess, or several. Every chain evaluates them in its first step.
-        dtype: float32 or float64, for this call only. Default: JAX's own float type, and float64
-            when anything runs on the host or a combinatorial problem's costs call for it.
-        history: Record each chain's best value over time, in at most 256 samples.
-        progress: Whether to show a bar. By default, only in a terminal or a notebook, and only
-            once the run has lasted a second.
-        callback: `callback(result)` sees the running result several times a second, and stops
-            the run by returning true.
-        checkpoint: A file that is saved every few seconds. The same call resumes from it, and a
-            larger `max_evals` goes on from it.
-        devices: A list of JAX devices, or a count of local ones, to share the chains. Default:
-            all local accelerators. `jax.devices()` spans the hosts of `jax.distributed`.
-
-    It also works inside `jax.jit` and `jax.vmap`, without `max_time`, `rs.host` and the last four
-    arguments.
-    """
-
-
-def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
+def _optimizer(name: str, maximize: bool) -> Optimizer:
     def optimize(
         fun: Callable[..., Any],
         space: Any = None,
@@ -128,7 +93,7 @@ def _optimizer(name: str, maximize: bool) -> Callable[..., Result]:
 
     optimize.__name__ = optimize.__qualname__ = name
     words = ("highest", "high or higher") if maximize else ("lowest", "low or lower")
-    optimize.__doc__ = _DOC.format(extreme=words[0], good=words[1])
+    optimize.__doc__ = DOC.format(extreme=words[0], good=words[1])
     return optimize
 
 

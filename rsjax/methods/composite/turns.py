@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import abc
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ class Table(NamedTuple):
 class Turns(Composite):
     """Runs one part in each step. A part is launched at its first turn."""
 
-    methods: tuple[Method, ...] = ()
+    methods: abc.Sequence[Method] = ()
     shares: Any = None
 
     def check(self) -> None:
@@ -69,7 +70,7 @@ class Turns(Composite):
         return self.shares
 
     def parts(self) -> tuple[Method, ...]:
-        return self.methods
+        return tuple(self.methods)
 
     def prepare(self, task: Task) -> Method:
         later = task._replace(n_guesses=0)
@@ -141,7 +142,7 @@ class Sequence(Turns):
         shares: Of the budget, one for each method. Default: equal.
     """
 
-    methods: tuple[Method, ...] = (DE(), QuasiNewton())
+    methods: abc.Sequence[Method] = (DE(), QuasiNewton())
 
     @property
     def relays(self) -> bool:
@@ -172,7 +173,7 @@ class Portfolio(Turns):
     Huberman, Lukose and Hogg (1997); the reactive rule is ours.
     """
 
-    methods: tuple[Method, ...] = (DE(), Restarts())
+    methods: abc.Sequence[Method] = (DE(), Restarts())
     boost: float = 1.0
     relay: bool = False
 

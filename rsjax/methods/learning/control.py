@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -51,7 +52,7 @@ class Controlled(Method):
             on from there. Those of a batch of problems are pooled.
     """
 
-    options: tuple[Method, ...] = (DE(crossover=0.1), DE(crossover=0.9))
+    options: Sequence[Method] = (DE(crossover=0.1), DE(crossover=0.9))
     learner: Learner = Bandit()
     policy: Policy | None = None
 
@@ -59,7 +60,7 @@ class Controlled(Method):
         self.check_types("options", PopulationMethod)
         self.check_type("learner", Learner)
         if len(self.options) < 2 or len(set(map(type, self.options))) > 1:
-            names = ", ".join(option.name for option in self.options)
+            names = ", ".join(type(option).__name__ for option in self.options)
             raise ValueError(f"Controlled needs two or more variants of one method; got ({names}).")
         if self.policy is not None:
             self._set("policy", self._checked(self.policy))
