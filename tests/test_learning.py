@@ -126,6 +126,23 @@ def test_screening_helps_another_method_over_many_chains(model):
     assert median(rs.Surrogate(rs.DE(16), model, batch=2)) < 0.3 * median(rs.DE(16))
 
 
+def test_a_batch_beyond_the_default_population_fills_every_worker(unoptimized):
+    sizes = []
+
+    def costly(points):
+        sizes.append(len(points))
+        return np.sum((points - 1) ** 2, axis=1)
+
+    result = rs.minimize(rs.host(costly, vectorized=True), [(-5, 5)] * 3, rs.Surrogate(batch=16),
+                         max_evals=96, seed=0)  # fmt: skip
+    assert sizes == [16] * 6 and result.fun < 1e-6
+
+
+def test_more_guesses_than_the_population_are_refused():
+    with pytest.raises(ValueError, match="x0 holds 11 guesses, but Surrogate starts from 10"):
+        rs.minimize(jnp.sum, [(0, 1)] * 2, rs.Surrogate(rs.DE(10)), x0=np.ones((11, 2)))
+
+
 def test_a_model_does_not_lead_past_a_constraint(unoptimized):
     space = {"x": rs.Real(-5, 5, shape=2), "n": rs.Integer(-20, 20)}
     result = rs.minimize(rs.host(lambda p: p["x"] @ p["x"] + (p["n"] - 6.8) ** 2), space, seed=0,

@@ -74,7 +74,8 @@ class Surrogate(Composite):
         method: A population method. Default: `CMAES()`.
         model: From `rs.operators`: `Quadratic()`, the default, `Linear()`, `LocallyWeighted()`,
             `NeighbourMean()`, `Perceptron()`, or your own `Regressor`.
-        batch: Evaluations in each step. Raise it to keep several workers busy.
+        batch: Evaluations in each step. Raise it to keep several workers busy. A default
+            `pop_size` that is smaller becomes twice the batch.
         trust: The rank correlation, Kendall's tau, from which the least is evaluated.
 
     After the lq-CMA-ES of Hansen (2019); the rule of trust is ours.
@@ -104,7 +105,14 @@ class Surrogate(Composite):
                 f"Surrogate models at most {MOST_COORDINATES} coordinates; got {task.domain.dim:,}."
             )
         # Moves priced by a problem's structure would not be charged here.
-        method = self.method.prepare(task._replace(structure=None))
+        task = task._replace(structure=None)
+        method = self.method.prepare(task)
+        if self.batch > method.batch_size and vars(self.method)["pop_size"] is None:
+            method = self.method.evolve(pop_size=max(2 * self.batch, task.n_guesses)).prepare(task)
+        if task.n_guesses > method.batch_size:
+            raise ValueError(
+                f"x0 holds {task.n_guesses} guesses, but Surrogate starts from {method.batch_size}."
+            )
         if self.batch > method.batch_size:
             raise ValueError(
                 f"Surrogate needs batch <= pop_size, which is {method.batch_size};"
