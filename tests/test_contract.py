@@ -237,6 +237,7 @@ def test_other_spaces_are_refused_by_name(name):
 def test_a_method_is_a_documented_pytree(name):
     method = rs.METHODS[name]()
     assert getattr(rs, name) is type(method) and name in rs.__all__
+    assert method.name.startswith(name)
     assert not type(method).__doc__.startswith(f"{name}(")
     placeholders = jax.tree.map(lambda _: object(), method)
     assert jax.tree.structure(placeholders) == jax.tree.structure(method)

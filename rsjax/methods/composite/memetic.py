@@ -78,7 +78,7 @@ class Memetic(Composite):
         self.check_number("share", 0, 1)
 
     def parts(self) -> tuple[Method, ...]:
-        return self.breeder, prepared(self.local)
+        return tuple(part for part in (self.population, self.local) if part is not None)
 
     @property
     def breeder(self) -> Method:

@@ -103,7 +103,7 @@ class TwoPhase(Composite):
         return memory
 
     def parts(self) -> tuple[Method, ...]:
-        return (prepared(self.local),)
+        return () if self.local is None else (self.local,)
 
     @property
     def kinds(self) -> frozenset[str]:  # type: ignore[override]
