@@ -106,7 +106,7 @@ def test_nested_partitions_back_out_of_a_wrong_leaf(backtrack):
 
 def test_nested_partitions_sample_each_part_and_the_rest():
     best = np.array([0.9, 0.2])
-    method = rs.NestedPartitions(parts=3, samples=200)
+    method = rs.NestedPartitions(parts=3, sample_size=200)
     points, _ = track([(0, 1)] * 2, method, lambda x, _: jnp.abs(x - best).sum(), 3, x0=best)
     ninths = np.floor(points[0, 2].reshape(4, 200, 2) * [9, 3])
     for part in range(3):

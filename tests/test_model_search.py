@@ -195,7 +195,7 @@ def test_mimic_samples_the_greedy_chain():
 
 def test_evolutionary_programming_sometimes_keeps_a_poor_member():
     # Steps are so small that a child shows its parent. Values are told by position.
-    method = rs.EvolutionaryProgramming(pop_size=10, step=1e-5, last_step=0)
+    method = rs.EvolutionaryProgramming(pop_size=10, step=1e-5, final_step=0)
     told = jnp.array([np.arange(10), np.arange(10) + 0.5, np.zeros(10)])
     x = samples(method, rs.Real(-1, 10), lambda x, k: told[k], 2, 4000, x0=np.arange(10))[0]
     assert np.all(np.round(x[:, 1]) == np.arange(10))
@@ -211,7 +211,7 @@ def test_evolutionary_programming_sometimes_keeps_a_poor_member():
 
 
 def test_evolutionary_programming_mutates_by_its_steps():
-    method, ctx = rs.EvolutionaryProgramming(20_000, last_step=0), context(rs.Real(-9, 1, 4), 0.5)
+    method, ctx = rs.EvolutionaryProgramming(20_000, final_step=0), context(rs.Real(-9, 1, 4), 0.5)
     state = method.start(jnp.full((20_000, 4), -4.0), ctx)[1]
     proposal, state = jax.jit(
         lambda: method.generate(state, method.draw(stream(jax.random.key(0)), ctx.domain), ctx)

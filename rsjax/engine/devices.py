@@ -105,7 +105,7 @@ class MeshSite(Site):
     """A tile on each device; or `together`, one tile of which each device holds a copy."""
 
     def __init__(self, devices: Sequence[Any], together: bool = False) -> None:
-        self._mesh, self._together = Mesh(np.array(devices), (AXIS,)), together
+        self._mesh = Mesh(np.array(devices), (AXIS,))
         self.width = 1 if together else len(devices)
         self.many_hosts = len({device.process_index for device in devices}) > 1
         self.leads = not self.many_hosts or jax.process_index() == 0

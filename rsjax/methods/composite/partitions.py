@@ -24,9 +24,11 @@ class Region(NamedTuple):
 
 class Noise(NamedTuple):
     positions: Array  # (batch, dim): within a region
-    coordinates: Array  # (samples, dim): the largest marks where a sample of the rest branches off
-    depths: Array  # (samples,): at which split of that coordinate
-    siblings: Array  # (samples,): and into which other part
+    coordinates: (
+        Array  # (sample_size, dim): the largest marks where a sample of the rest branches off
+    )
+    depths: Array  # (sample_size,): at which split of that coordinate
+    siblings: Array  # (sample_size,): and into which other part
 
 
 class NestedPartitions(Method):
@@ -41,7 +43,7 @@ class NestedPartitions(Method):
 
     Args:
         parts: Into how many parts a region is split.
-        samples: The points drawn from each part, and from the rest.
+        sample_size: The points drawn from each part, and from the rest.
         backtrack: Where to back up to: "parent" or "root".
 
     After Shi and Olafsson (2000).
@@ -49,14 +51,14 @@ class NestedPartitions(Method):
 
     kinds = VECTORS - {"unbounded"}
     parts: int = 2
-    samples: int = 10
+    sample_size: int = 10
     backtrack: str = "parent"
 
     def check(self) -> None:
         self.check_count("parts", 2)
         if self.parts > _MOST_PARTS:
             raise ValueError(f"NestedPartitions needs parts <= {_MOST_PARTS}; got {self.parts}.")
-        self.check_count("samples")
+        self.check_count("sample_size")
         self.check_option("backtrack", ("parent", "root"))
 
     def prepare(self, task: Task) -> Method:
@@ -64,14 +66,14 @@ class NestedPartitions(Method):
 
     @property
     def batch_size(self) -> int:
-        return (self.parts + 1) * self.samples
+        return (self.parts + 1) * self.sample_size
 
     def draw(self, rng: Stream, domain: Domain) -> Noise:
         return Noise(
             rng.uniform((self.batch_size, domain.dim)),
-            rng.uniform((self.samples, domain.dim)),
-            rng.uniform(self.samples),
-            1 + rng.integers(self.parts - 1, self.samples),
+            rng.uniform((self.sample_size, domain.dim)),
+            rng.uniform(self.sample_size),
+            1 + rng.integers(self.parts - 1, self.sample_size),
         )
 
     def start(self, points: Array, ctx: Context) -> tuple[Proposal, Region]:
@@ -94,7 +96,7 @@ class NestedPartitions(Method):
     def generate(self, state: Region, noise: Noise, ctx: Context) -> tuple[Proposal, Region]:
         domain, splits, sizes = ctx.domain, state.splits, self._sizes(ctx.domain)
         index, cut = jnp.arange(domain.dim), self._next(splits, domain)
-        part = np.repeat(np.arange(self.parts, dtype=np.int32), self.samples)[:, None]
+        part = np.repeat(np.arange(self.parts, dtype=np.int32), self.sample_size)[:, None]
         size = jnp.broadcast_to(sizes[splits + cut], (len(part), domain.dim))
         corner = state.cell - state.cell % sizes[splits] + cut * part * size
 
@@ -104,14 +106,14 @@ class NestedPartitions(Method):
         cells = state.cell // rest_size
         sibling = cells - cells % self.parts + (cells + noise.siblings[:, None]) % self.parts
         rest_corner = jnp.where(index == along, sibling, cells) * rest_size
-        borrowed = (index != along) & (np.arange(self.samples) % 2 == 1)[:, None]
+        borrowed = (index != along) & (np.arange(self.sample_size) % 2 == 1)[:, None]
         rest_corner = jnp.where(borrowed, state.leader, rest_corner)
         rest_size = jnp.where(borrowed, 1, rest_size)
 
         corner, size = jnp.concatenate([corner, rest_corner]), jnp.concatenate([size, rest_size])
         shares = (corner + noise.positions * size) / sizes[0].astype(domain.dtype)
         # The root has no rest, and a smallest region is its own only part.
-        active = jnp.append(cut.any() | (part[:, 0] == 0), jnp.full(self.samples, splits.any()))
+        active = jnp.append(cut.any() | (part[:, 0] == 0), jnp.full(self.sample_size, splits.any()))
         return Proposal(domain.project(domain.origin + shares * domain.width), active), state
 
     def _sizes(self, domain: Domain) -> Array:

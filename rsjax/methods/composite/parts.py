@@ -53,8 +53,8 @@ class Attempt(NamedTuple):
         progress = jnp.minimum(spent / self.allowance, 1)
         own = ctx._replace(progress=progress, step=step, horizon=self.allowance)
         state = part.update(self.state, points, scores, own)
-        converged = self.converged | _flag(part.converged(state))
-        settled = self.settled | converged | _flag(part.settled(state, own))
+        converged = self.converged | as_flag(part.converged(state))
+        settled = self.settled | converged | as_flag(part.settled(state, own))
         noise = drawn(lambda rng: part.draw(rng, ctx.domain), rng.spawn())
         proposal, state = part.generate(state, noise, own._replace(gradient=None))
         attempt = Attempt(
@@ -140,7 +140,7 @@ class Composite(Method):
 
     def generate(self, state: Feedback, noise: Stream, ctx: Context) -> tuple[Proposal, Any]:
         new = self.proceed(state.state, state.scores, noise, ctx._replace(gradient=state.gradient))
-        proposal, running = self.padded(self.pending(new)), ~_flag(self.finished(new))
+        proposal, running = self.padded(self.pending(new)), ~as_flag(self.finished(new))
         active, gradient = proposal.active & running, proposal.gradient & running
         extra = None if proposal.extra is None else proposal.extra * running
         return Proposal(proposal.points, active, gradient, extra), new
@@ -181,5 +181,5 @@ def as_part(task: Task, evaluations: float, led: bool = False) -> Task:
     return task._replace(horizon=horizon, n_guesses=guesses, nested=True)
 
 
-def _flag(condition: Array | None) -> Array:
+def as_flag(condition: Array | None) -> Array:
     return jnp.array(False) if condition is None else condition

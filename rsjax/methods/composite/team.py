@@ -35,30 +35,30 @@ class Team(Composite):
     rule, only once it has converged or stagnated. The team has converged when all members have.
 
     Args:
-        member: Any method. The guesses go to the first member.
+        method: Any method. The guesses go to the first member.
         size: The number of members.
         interval: The steps that each takes between exchanges.
         links: Whom a member sends to: "ring" (the next one: the island model), "gossip" (a random
             other), or "none".
     """
 
-    member: Method = DE()
+    method: Method = DE()
     size: int = 4
     interval: int = 20
     links: str = "ring"
 
     def check(self) -> None:
-        self.check_type("member", Method)
+        self.check_type("method", Method)
         self.check_count("size", 2)
         self.check_count("interval")
         self.check_option("links", ("ring", "gossip", "none"))
 
     def parts(self) -> tuple[Method, ...]:
-        return (self.member,)
+        return (self.method,)
 
     def prepare(self, task: Task) -> Method:
         own = as_part(task, task.horizon / self.size, led=True)
-        return self.evolve(member=self.member.prepare(own))
+        return self.evolve(method=self.method.prepare(own))
 
     def begin(self, points: Array, ctx: Context) -> State:
         first = self._launch(points, ctx.n_guesses, ctx)
@@ -72,10 +72,10 @@ class Team(Composite):
 
     def proceed(self, state: State, scores: Scores, rng: Stream, ctx: Context) -> State:
         current, scores = state.current, scores.take(slice(self.batch_size))
-        if self.member.adopts:
+        if self.method.adopts:
             current, scores = self._deliver(state, scores, ctx)
         current = current.advance(
-            self.member, scores, rng, ctx._replace(running=ctx.running & ~current.converged)
+            self.method, scores, rng, ctx._replace(running=ctx.running & ~current.converged)
         )
         state = state._replace(current=current, steps=state.steps + 1)
         over = ((state.steps >= self.interval) | current.converged) & ctx.running
@@ -85,7 +85,7 @@ class Team(Composite):
         return state.members.converged.at[state.turn].set(state.current.converged).all()
 
     def _launch(self, points: Array, guesses: int, ctx: Context) -> Attempt:
-        return Attempt.launch(self.member, points, ctx, ctx.horizon / self.size, guesses)
+        return Attempt.launch(self.method, points, ctx, ctx.horizon / self.size, guesses)
 
     def _deliver(self, state: State, scores: Scores, ctx: Context) -> tuple[Attempt, Scores]:
         """Put the member's mail, if it is better, in the place of its worst evaluated point."""
@@ -115,7 +115,7 @@ class Team(Composite):
         again = keep_minima(current, again._replace(spent=current.spent))
         beaten = ctx.rule.better(mail[1].take(turn), current.best)
         unborn = current.step == 0
-        unable = not (self.member.adopts or stops_itself(self.member))
+        unable = not (self.method.adopts or stops_itself(self.method))
         current = choose(beaten & (current.settled | unable), again, current)
         current = choose(unborn, self._launch(points, 0, ctx), current)
         return State(current, members, turn, jnp.zeros_like(state.steps), *mail)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rsjax.methods.composite.parts import Composite, Feedback, _flag, explicit
+from rsjax.methods.composite.parts import Composite, Feedback, as_flag, explicit
 from rsjax.methods.learning.archive import Archive, Surface
 from rsjax.methods.model.cmaes import CMAES, Strategy
 from rsjax.operators.branching import choose, when
@@ -208,8 +208,8 @@ class Surrogate(Composite):
             best = scores.take(best_index(scores, ctx.rule))
             scores = choose(old.waiting.any(), _as_scores(forecasts, best), scores)
         state = method.update(old.state, old.points, scores, own)
-        converged = old.converged | _flag(method.converged(state))
-        settled = old.settled | _flag(method.settled(state, own))
+        converged = old.converged | as_flag(method.converged(state))
+        settled = old.settled | as_flag(method.settled(state, own))
         noise = drawn(lambda rng: method.draw(rng, ctx.domain), rng)
         proposal, state = method.generate(state, noise, own)
         points, active, *_ = explicit(method, proposal)

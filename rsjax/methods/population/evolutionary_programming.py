@@ -36,13 +36,13 @@ class EvolutionaryProgramming(PopulationMethod):
     the better value settles a tie. So the best always survives, and now and then a poor member.
 
     Evolved steps tend to vanish before their coordinate is right. They therefore have a floor,
-    which falls geometrically over the budget, from a tenth of `step` to `last_step`.
+    which falls geometrically over the budget, from a tenth of `step` to `final_step`.
 
     Args:
         pop_size: The number of parents. Default: 50.
         rivals: How many others each member meets. Fewer make selection milder.
         step: The first step, as a share of each coordinate's width.
-        last_step: The floor at the end of the budget, in the same unit; 0 for no floor at all.
+        final_step: The floor at the end of the budget, in the same unit; 0 for no floor at all.
 
     After Fogel (1995), and Yao, Liu and Lin (1999). The floor and the tie rule are our own choices.
     """
@@ -51,13 +51,13 @@ class EvolutionaryProgramming(PopulationMethod):
     adopts = True
     rivals: int = 10
     step: float = 0.1
-    last_step: float = 1e-7
+    final_step: float = 1e-7
 
     def check(self) -> None:
         super().check()
         self.check_count("rivals")
         self.check_number("step", 0, above=True)
-        self.check_number("last_step", 0, 1)
+        self.check_number("final_step", 0, 1)
 
     def default_size(self, task: Task) -> int:
         return 50
@@ -96,6 +96,6 @@ class EvolutionaryProgramming(PopulationMethod):
         return Proposal(children), state._replace(child_steps=steps, rivals=noise.rivals)
 
     def _usable(self, steps: Array, points: Array, ctx: Context) -> Array:
-        floor = (self.step / 10) ** (1 - ctx.progress) * self.last_step**ctx.progress
+        floor = (self.step / 10) ** (1 - ctx.progress) * self.final_step**ctx.progress
         (part,) = ctx.domain.parts()
         return usable_deviation(jnp.maximum(steps, floor * ctx.domain.width), points, part)
