@@ -84,6 +84,11 @@ def on_plane(name, cases, low=-5, high=5, x0=(3, -4), max_evals=BUDGET, seed=0):
     )
 
 
+@functools.cache
+def on_bowl(name):
+    return on_plane(name, [BOWL])
+
+
 @methods("real")
 def test_offset_and_scale_do_not_matter(name):
     result = on_plane(name, [OFFSET, TINY, HUGE])
@@ -103,7 +108,7 @@ def test_nan_ranks_last(name):
 
 @methods("real")
 def test_a_problem_with_nothing_finite_harms_no_other(name):
-    clean, spoilt = on_plane(name, [BOWL]), on_plane(name, [BOWL, ALL_NAN, BOWL])
+    clean, spoilt = on_bowl(name), on_plane(name, [BOWL, ALL_NAN, BOWL])
     assert spoilt.success.tolist() == [True, False, True]
     assert "NaN" in spoilt.message[1]
     assert np.all(spoilt.chains.fun[1] == np.inf) and np.all(np.abs(spoilt.chains.x[1]) <= 5)
@@ -114,7 +119,7 @@ def test_a_problem_with_nothing_finite_harms_no_other(name):
 def test_the_state_stays_finite_long_after_convergence(name):
     # Each objective is NaN at a NaN point, so a decayed state shows in n_invalid.
     steps = 5000 if issubclass(rs.METHODS[name], rs.protocols.PopulationMethod) else 1000
-    size = on_plane(name, [BOWL]).method.batch_size
+    size = on_bowl(name).method.batch_size
     result = on_plane(
         name, [BOWL, CONSTANT, CONE], max_evals=max(min(steps * size, 260_000), BUDGET)
     )
@@ -130,10 +135,12 @@ def test_no_point_leaves_the_box(name):
 
 
 @methods("real")
-def test_extreme_bounds(name):
+def test_extreme_bounds_work_and_new_ones_compile_nothing(name, count_compilations):
     wide = on_plane(name, [CONE], -1e30, 1e30, x0=(9e29, 9e29))
     assert not wide.n_invalid.any() and np.all(wide.fun < 1e29)
-    fixed = on_plane(name, [BOWL], [3, -5], [3, 5])
+    with count_compilations() as compiled:
+        fixed = on_plane(name, [BOWL], [3, -5], [3, 5])
+    assert compiled == []
     assert np.all(fixed.chains.x[..., 0] == 3) and not fixed.n_invalid.any()
     np.testing.assert_allclose(fixed.x[:, 1], 1, atol=0.1)
 
@@ -143,7 +150,6 @@ def test_seeds_repeat_and_nothing_recompiles(name, count_compilations):
     first = on_plane(name, [ROOTS])
     with count_compilations() as compiled:
         again, other = on_plane(name, [ROOTS]), on_plane(name, [ROOTS], seed=1)
-        on_plane(name, [BOWL], -6, 7, x0=(0, 0))
     assert compiled == []
     np.testing.assert_array_equal(first.chains.x, again.chains.x)
     assert other.n_invalid.tolist() != first.n_invalid.tolist()
