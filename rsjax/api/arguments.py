@@ -1,5 +1,6 @@
-"""Checking the arguments that `minimize` and `Search` share, and making a plan of them."""
+"""Checking the arguments that the entry points share, and making a plan of them."""
 
+import contextlib
 import math
 import numbers
 from typing import Any
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rsjax.engine.constraints import Constraint, parse_constraints
 from rsjax.engine.counts import BASE, MOST, Count
 from rsjax.engine.plan import Plan
 from rsjax.engine.tracing import Program, trace
@@ -34,6 +36,15 @@ def require_x64(dtype: np.dtype, where: str) -> None:
             f"dtype={dtype} {where} needs JAX's own 64-bit mode:"
             ' call jax.config.update("jax_enable_x64", True) first.'
         )
+
+
+def own_constraints(fun: Any) -> list[Constraint]:
+    """Those that a problem object brings."""
+    return parse_constraints(getattr(fun, "constraints", None) if hasattr(fun, "space") else None)
+
+
+def precision(dtype: np.dtype) -> contextlib.AbstractContextManager[Any]:
+    return jax.enable_x64(True) if dtype == np.float64 else contextlib.nullcontext()
 
 
 def count_argument(value: Any, name: str, most: int) -> int:

@@ -15,7 +15,7 @@ from rsjax.api.pointwise import feasibility
 from rsjax.api.signature import DOC, Optimizer
 from rsjax.engine import recheck
 from rsjax.engine.checkpoint import Checkpoint
-from rsjax.engine.constraints import Constraint, parse_constraints
+from rsjax.engine.constraints import parse_constraints
 from rsjax.engine.counts import MOST, Count
 from rsjax.engine.devices import chosen_devices, site_of
 from rsjax.engine.functions import require_callable
@@ -64,7 +64,7 @@ def _optimizer(name: str, maximize: bool) -> Optimizer:
         require_callable(fun, "fun")
         layout = Layout(_space_of(fun, space))
         batch_args, rows = _batch(batch_args)
-        own = own_constraints(fun)
+        own = arguments.own_constraints(fun)
         objective = Objective(fun, own + parse_constraints(constraints), _tuple(args), batch_args)
         if objective.noisy and target is not None:
             raise ValueError(
@@ -73,7 +73,7 @@ def _optimizer(name: str, maximize: bool) -> Optimizer:
         guesses = None if x0 is None else layout.encode(x0)
         float_type = _float_type(dtype, objective)
         with (
-            precision(float_type),
+            arguments.precision(float_type),
             _overseen(objective, deadline, progress, callback, checkpoint, devices) as oversight,
         ):
             seed, sizing = _seed_and_sizing(seed, oversight)
@@ -99,15 +99,6 @@ def _optimizer(name: str, maximize: bool) -> Optimizer:
 
 minimize = _optimizer("minimize", maximize=False)
 maximize = _optimizer("maximize", maximize=True)
-
-
-def own_constraints(fun: Any) -> list[Constraint]:
-    """Those that a problem object brings."""
-    return parse_constraints(getattr(fun, "constraints", None) if hasattr(fun, "space") else None)
-
-
-def precision(dtype: np.dtype) -> contextlib.AbstractContextManager[Any]:
-    return jax.enable_x64(True) if dtype == np.float64 else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -133,7 +133,7 @@ def law_of(
     if objective.uses_host or objective.noisy:
         raise ValueError(f"rs.{name} needs functions that JAX can trace, not rs.host or rs.noisy.")
     dtype = arguments.float_type(dtype, jax.dtypes.canonicalize_dtype(float))
-    with jax.enable_x64(True) if dtype == np.float64 else contextlib.nullcontext():
+    with arguments.precision(dtype):
         domain = layout.domain(dtype)
         programs = Programs(None, (), ())
         if fun is not None or objective.constraints:

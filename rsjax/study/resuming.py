@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rsjax.api.minimize import own_constraints, precision
+from rsjax.api.arguments import own_constraints, precision
 from rsjax.engine.checkpoint import FILE, Checkpoint, Contents, SavedResult, saved_result
 from rsjax.engine.constraints import parse_constraints
 from rsjax.engine.devices import Site

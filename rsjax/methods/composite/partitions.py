@@ -24,9 +24,7 @@ class Region(NamedTuple):
 
 class Noise(NamedTuple):
     positions: Array  # (batch, dim): within a region
-    coordinates: (
-        Array  # (sample_size, dim): the largest marks where a sample of the rest branches off
-    )
+    coordinates: Array  # (sample_size, dim): the largest is where a sample of the rest branches
     depths: Array  # (sample_size,): at which split of that coordinate
     siblings: Array  # (sample_size,): and into which other part
 
