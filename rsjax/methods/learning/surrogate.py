@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rsjax.methods.composite.parts import Composite, Feedback, _flag, explicit
+from rsjax.methods.composite.parts import Composite, Feedback, as_flag, explicit
 from rsjax.methods.learning.archive import Archive, Surface
 from rsjax.methods.model.cmaes import CMAES, Strategy
 from rsjax.operators.branching import choose, when
@@ -74,7 +74,8 @@ class Surrogate(Composite):
         method: A population method. Default: `CMAES()`.
         model: From `rs.operators`: `Quadratic()`, the default, `Linear()`, `LocallyWeighted()`,
             `NeighbourMean()`, `Perceptron()`, or your own `Regressor`.
-        batch: Evaluations in each step. Raise it to keep several workers busy.
+        batch: Evaluations in each step. Raise it to keep several workers busy. A default
+            `pop_size` that is smaller becomes twice the batch.
         trust: The rank correlation, Kendall's tau, from which the least is evaluated.
 
     After the lq-CMA-ES of Hansen (2019); the rule of trust is ours.
@@ -104,7 +105,14 @@ class Surrogate(Composite):
                 f"Surrogate models at most {MOST_COORDINATES} coordinates; got {task.domain.dim:,}."
             )
         # Moves priced by a problem's structure would not be charged here.
-        method = self.method.prepare(task._replace(structure=None))
+        task = task._replace(structure=None)
+        method = self.method.prepare(task)
+        if self.batch > method.batch_size and vars(self.method)["pop_size"] is None:
+            method = self.method.evolve(pop_size=max(2 * self.batch, task.n_guesses)).prepare(task)
+        if task.n_guesses > method.batch_size:
+            raise ValueError(
+                f"x0 holds {task.n_guesses} guesses, but Surrogate starts from {method.batch_size}."
+            )
         if self.batch > method.batch_size:
             raise ValueError(
                 f"Surrogate needs batch <= pop_size, which is {method.batch_size};"
@@ -200,8 +208,8 @@ class Surrogate(Composite):
             best = scores.take(best_index(scores, ctx.rule))
             scores = choose(old.waiting.any(), _as_scores(forecasts, best), scores)
         state = method.update(old.state, old.points, scores, own)
-        converged = old.converged | _flag(method.converged(state))
-        settled = old.settled | _flag(method.settled(state, own))
+        converged = old.converged | as_flag(method.converged(state))
+        settled = old.settled | as_flag(method.settled(state, own))
         noise = drawn(lambda rng: method.draw(rng, ctx.domain), rng)
         proposal, state = method.generate(state, noise, own)
         points, active, *_ = explicit(method, proposal)
