@@ -94,3 +94,19 @@ def test_coordinate_search_tries_no_integer_twice_on_a_line():
 
     result = rs.minimize(rs.host(lookup), rs.Integer(0, 39), rs.CoordinateSearch(sweeps=1), seed=0)
     assert result.fun == 0 and set(seen) == set(range(40)) and len(seen) <= 42
+
+
+def test_a_custom_derivative_may_read_the_data_and_be_edited():
+    def search(sign):
+        def fun(x, centre):
+            @jax.custom_jvp
+            def distance(x):
+                return jnp.sum((x - centre) ** 2)
+
+            distance.defjvps(lambda dx, _, x: sign * 2 * (x - centre) @ dx)
+            return distance(x)
+
+        method = rs.QuasiNewton(gradient=True)
+        return rs.minimize(fun, [(-5, 5)] * 3, method, args=(np.ones(3),), x0=[0, 0, 0]).fun
+
+    assert search(1) < 1e-8 and search(-1) == 3

@@ -14,6 +14,7 @@ from jax import Array, lax
 from rsjax.engine.constraints import Constraint
 from rsjax.engine.devices import AXIS
 from rsjax.engine.functions import Host, Noisy
+from rsjax.engine.gradients import differentiate, has_own_rules, slopes_of
 from rsjax.engine.plan import Plan
 from rsjax.engine.step import Outcome, Run, objective_words
 from rsjax.engine.tracing import Program, trace
@@ -134,10 +135,7 @@ class Tracer:
         self._batch = jax.tree.leaves(objective.batch_args)
 
     def programs(self) -> Programs:
-        objective = self._objective
-        value = None
-        if not isinstance(objective.fun, Host):
-            value = self._trace(self._value, "the objective")
+        objective, value = self._objective, self.value
         constraints = tuple(
             self._trace(functools.partial(self._excess, constraint), constraint.name)
             for constraint in objective.constraints
@@ -148,23 +146,20 @@ class Tracer:
         return Programs(value, constraints, tuple(map(_as_device_data, self._batch)))
 
     @functools.cached_property
+    def value(self) -> Program | None:
+        on_host = isinstance(self._objective.fun, Host)
+        return None if on_host else self._trace(self._value, "the objective")
+
+    @functools.cached_property
     def gradient(self) -> Program | None:
         """The objective's gradient in each continuous variable, if JAX can take it."""
-        smooth = [block.kind in CONTINUOUS for block in self._domain.blocks]
-        if isinstance(self._objective.fun, Host) or not any(smooth):
+        smooth = tuple(block.kind in CONTINUOUS for block in self._domain.blocks)
+        if self.value is None or not any(smooth):
             return None
-
-        def slopes(variables: list[Array], *rest: Any) -> list[Array | None]:
-            def value(free: list[Array | None]) -> Array:
-                merged = [x if y is None else y for x, y in zip(variables, free, strict=True)]
-                return self._value(merged, *rest)
-
-            return jax.grad(value)(
-                [x if s else None for x, s in zip(variables, smooth, strict=True)]
-            )
-
         try:
-            return self._trace(slopes, "the objective")
+            if has_own_rules(self.value.code.jaxpr):
+                return self._trace(slopes_of(self._value, smooth), "the objective")
+            return differentiate(self.value, smooth, *self._inputs)
         except (TypeError, ValueError, NotImplementedError):  # integer values, loops, callbacks
             return None
 

@@ -20,7 +20,7 @@ from rsjax.engine.history import AnyTrail, start_trail
 from rsjax.engine.ledger import Ledger, Status
 from rsjax.engine.plan import Plan
 from rsjax.engine.relaxation import Relaxation
-from rsjax.operators.supply import Supply, replay, stock
+from rsjax.operators.supply import Supply, apart, replay, stock
 from rsjax.protocols import Context, Proposal, Rule, Scores, worst_value
 from rsjax.randomness import Stream
 from rsjax.settings import strong
@@ -97,7 +97,8 @@ def objective_words(plan: Plan, run: Run) -> Array:
 def _begin_chain(plan: Plan, keys: Array, place: Array, points: Array | None) -> Chain:
     domain, dtype = plan.domain, plan.domain.dtype
     if points is None:
-        points = domain.sample(Stream(keys[_START], 0, place, dtype), plan.method.batch_size)
+        rng = Stream(keys[_START], 0, place, dtype)
+        points = apart(lambda: domain.sample(rng, plan.method.batch_size), keys[_START, 0] >> 1)
     ctx = _context(plan, Rule(), jnp.zeros((), dtype), jnp.zeros((), np.uint32))
     if plan.guesses is not None:
         points = points.at[: len(plan.guesses)].set(domain.project(plan.guesses))

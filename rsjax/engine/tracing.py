@@ -16,7 +16,7 @@ from rsjax.settings import Settings
 
 # Programs are never differentiated (a gradient is traced as a program of its own), so the rules
 # of custom derivatives, which are new objects in every trace, are no part of their identity.
-_CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
+CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
 
 
 class Code:
@@ -108,7 +108,7 @@ def _describe_jaxpr(jaxpr: core.Jaxpr) -> Hashable:
         )
 
     def equation(eqn: core.JaxprEqn) -> Hashable:
-        names = ["call_jaxpr"] if eqn.primitive.name in _CUSTOM_DERIVATIVES else sorted(eqn.params)
+        names = ["call_jaxpr"] if eqn.primitive.name in CUSTOM_DERIVATIVES else sorted(eqn.params)
         params = tuple((name, _describe(eqn.params[name])) for name in names)
         return eqn.primitive, atoms(eqn.invars), params, atoms(eqn.outvars)
 
