@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from rsjax.operators.crossover import SBX, Crossover, Order, Uniform
 from rsjax.operators.mutation import Gaussian, Mutation, Reset, Reversal
@@ -127,7 +127,8 @@ class GA(PopulationMethod):
     ) -> tuple[Proposal, Generation]:
         size, domain = self.batch_size, ctx.domain
         parents = self.selection(state.scores, noise.selection, ctx)
-        first, second = jnp.split(rows(state.points, parents), 2)
+        # Gathered in any other way, the parents keep one JAX or another from vectorising the rest.
+        first, second = jnp.split(lax.optimization_barrier(rows(state.points, parents)), 2)
         pieces = []
         for (part, crossover, mutation), (crossing, mutating) in zip(
             self._operators(domain), noise.variation, strict=True
