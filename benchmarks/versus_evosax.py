@@ -177,6 +177,8 @@ def main():
         return
     compare_all(Shape(**given), only, cold_repeats=3)
     tiny = functools.partial(rs.minimize, FUNCTIONS["sphere"], [(-5, 5)] * 2, max_evals=1000)
+    default = functools.partial(rs.minimize, FUNCTIONS["rosenbrock"], [(-5, 5)] * 10)
+    print(f"The default method's first call in 10-D: {first_call(default):.1f} s")
     print(f"A warm call on a tiny problem: {best_times([tiny], 20)[0].wall * 1e3:.1f} ms")
 
 

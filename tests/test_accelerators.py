@@ -17,7 +17,7 @@ from rsjax.engine import drivers, step
 
 def lowered_loop(monkeypatch, *problem, method):
     monkeypatch.setattr(importlib.import_module("rsjax.api.minimize"), "solve", lambda job, _: job)
-    job = rs.minimize(*problem, method=method, chains=2, max_evals=2000, seed=0)
+    job = rs.minimize(*problem, method=method, chains=2, max_evals=2000, dtype=jnp.float32)
     run = jax.eval_shape(step.begin, job.plan, job.words)
 
     def loop(*leaves):

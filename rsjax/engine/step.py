@@ -96,9 +96,12 @@ def objective_words(plan: Plan, run: Run) -> Array:
 
 def _begin_chain(plan: Plan, keys: Array, place: Array, points: Array | None) -> Chain:
     domain, dtype = plan.domain, plan.domain.dtype
+
+    def uniform() -> Array:
+        return domain.sample(Stream(keys[_START], 0, place, dtype), plan.method.batch_size)
+
     if points is None:
-        rng = Stream(keys[_START], 0, place, dtype)
-        points = apart(lambda: domain.sample(rng, plan.method.batch_size), keys[_START, 0] >> 1)
+        points = apart(uniform, keys[_START, 0] >> 1)
     ctx = _context(plan, Rule(), jnp.zeros((), dtype), jnp.zeros((), np.uint32))
     if plan.guesses is not None:
         points = points.at[: len(plan.guesses)].set(domain.project(plan.guesses))

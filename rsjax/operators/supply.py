@@ -59,7 +59,8 @@ def drawn(draw: Callable[[Stream], Any], rng: Stream) -> Any:
 def apart(compute: Callable[[], Tree], unforeseen: Array) -> Tree:
     """`compute()`, written to memory before anything reads it.
 
-    `unforeseen` is a count that XLA cannot know, such as the step.
+    `unforeseen` is a count that XLA cannot know, such as the step. `compute` may be traced twice,
+    so it must make its own `Stream`.
     """
     if jax.__version_info__ >= (0, 11) or jax.default_backend() != "cpu":
         return lax.optimization_barrier(compute())
