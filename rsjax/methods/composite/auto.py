@@ -82,7 +82,9 @@ def _for_boxes(task: Task, confirmations: int | None) -> Method:
         return descents
     count = 3 if per_coordinate >= 400 else 2
     # By differences, one descent takes about a hundred evaluations a coordinate.
-    first = 1 if task.has_gradient() else min(max(1200 / max(per_coordinate, 1), 1), 6)
+    first = min(max(1200 / max(per_coordinate, 1), 1), 6)
+    if task.has_gradient():  # It is worth an evaluation for each coordinate, and costs two in all.
+        first = min(max((task.domain.dim / 10) ** 2, 1), 24)
     parts, shares = (descents, evolution, CoordinateSearch()), (first, 6, 3)
     return _Hedge(parts[:count], shares[:count], 3.0, True, least=task.horizon / 10)
 
